@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m domainbed.scripts.train --algorithm MBDG --output_dir train_output/demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

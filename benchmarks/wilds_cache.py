@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from domainbed.datasets import wilds_package
 from domainbed.engine.steps import Stepper
-from mbdg_wilds import official
 from mbdg_wilds.flags import parse_args
 from mbdg_wilds.run import WildsRun
 from mbdg_wilds.stand_in import write_camelyon17
@@ -32,7 +32,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
         write_camelyon17(Path(folder), patches)
-        official.dataset_modules()
+        wilds_package.dataset_modules()
         flags = ["--dataset", "camelyon17", "--data-root", folder]
         print("| | Time | Images a second | Peak memory so far |\n|---|---|---|---|")
         report("Start, building the cache", patches, lambda: WildsRun(parse_args(flags)))

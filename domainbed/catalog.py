@@ -38,8 +38,9 @@ DOMAINS: dict[str, tuple[str, ...]] = {
     },
     "ColoredDigits": _COLOURS,
     "PelvicPhantom": ("CBCT", "CT"),
-    # Named by the user's folders.
+    # Named by the user's files.
     "ImageFolder": (),
+    "Manifest": (),
     "Volumes": (),
 }
 

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+
+from domainbed.errors import UserError
 
 _SECONDS_OF_SILENT_WAITING = 5
 
@@ -71,10 +74,27 @@ def visible_entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if is_visible(path.name))
 
 
-def listing_digest(files: Sequence[str]) -> str:
+def listing_digest(files: Sequence[str], root: Path) -> str:
     """Changes when any of the files does: ctime also shows one replaced by `cp -p`."""
+    prefix = os.path.join(root, "") if root.parts else ""
     listing = [
-        (os.path.basename(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        (file.removeprefix(prefix), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         for file, status in zip(files, map(os.stat, files), strict=True)
     ]
     return short_digest(repr(listing).encode())
+
+
+def require_space(folder: Path, size: int, purpose: str) -> None:
+    """Refuse at once, and not after an hour of writing."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"{purpose} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB free"
+        )
+
+
+def refuse_to_replace(output: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    if output.exists():
+        if any(map(output.samefile, inputs)):
+            raise UserError(f"{output} is an input; choose another --output")
+        if not overwrite:
+            raise UserError(f"{output} exists; choose another --output, or pass --overwrite")

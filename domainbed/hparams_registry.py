@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from numpy.random import RandomState
 
-from domainbed.algorithms import ALGORITHMS, ModelBased, get_algorithm_class
-from domainbed.algorithms.descent import OPTIMIZERS
+from domainbed.algorithms import ModelBased, get_algorithm_class
+from domainbed.algorithms.descent import OPTIMIZERS, optimisation_hparams
 from domainbed.datasets import MultipleDomainDataset, get_dataset_class
-from domainbed.hyperparameters import Hparam, Hparams, choice, one_of, power
+from domainbed.hyperparameters import Hparam, Hparams, choice, one_of
 from domainbed.names import find_name, nearest_name, require_name
+from domainbed.plugins import is_outside
 from domainbed.seeds import seed_hash
 from domainbed.translators.defaults import default_config_path, default_model_folder
 
@@ -37,28 +38,27 @@ _CLASSIFIERS = {
     "mlp_width": Hparam(256, minimum=1),
     "mlp_depth": Hparam(3, minimum=2),
     "mlp_dropout": Hparam(0.0, below=1),
-    # DomainBed gives these two to every algorithm, so outside ones may read them.
+    # Only ERMPlusPlus reads these two, but DomainBed gives them to every algorithm.
     "lars": Hparam(False),
     "linear_steps": Hparam(500),
 }
-_SMALL_IMAGES = {
-    "lr": Hparam(1e-3, power(10, -4.5, -2.5), above=0),
-    "weight_decay": Hparam(0.0),
-    "batch_size": Hparam(64, power(2, 3, 9), minimum=1),
-}
-_LARGE_IMAGES = {
-    "lr": Hparam(5e-5, power(10, -5, -3.5), above=0),
-    "weight_decay": Hparam(0.0, power(10, -6, -2)),
-    "batch_size": Hparam(32, power(2, 3, 5.5), minimum=1),
+# Only a run that asks for SWAD has these.
+_SWAD = {
+    "swad": Hparam(False),
+    "swad_n_converge": Hparam(3, minimum=1),
+    "swad_n_tolerance": Hparam(6, minimum=1),
+    "swad_tolerance_ratio": Hparam(0.3),
 }
 
 
 def _declared(algorithm: str, dataset: str, test_envs: Sequence[int]) -> dict[str, Hparam]:
     algorithm_class, dataset_class = get_algorithm_class(algorithm), get_dataset_class(dataset)
+    small = dataset_class.SMALL_IMAGES
     declared: dict[str, Hparam] = {}
     if issubclass(dataset_class, MultipleDomainDataset):
-        declared = _CLASSIFIERS | (_SMALL_IMAGES if dataset_class.SMALL_IMAGES else _LARGE_IMAGES)
-    declared |= dataset_class.HPARAMS | algorithm_class.HPARAMS
+        declared = _CLASSIFIERS | optimisation_hparams(small)
+    declared |= dataset_class.HPARAMS
+    declared |= algorithm_class.declare_hparams(dataset_class.__name__, small)
     if issubclass(algorithm_class, ModelBased):
         declared |= _translator(dataset, test_envs)
     for name, own in dataset_class.OWN_DEFAULTS.items():
@@ -101,21 +101,27 @@ def checked_hparams(
     declared = _declared(algorithm, dataset, ())
     if with_translator:
         declared |= _translator(dataset, ())
+    classes = get_algorithm_class(algorithm), get_dataset_class(dataset)
+    if issubclass(classes[1], MultipleDomainDataset):
+        declared |= _SWAD
+    outside = list(filter(is_outside, classes))
     checked = {}
     for typed_name, value in typed.items():
-        if _is_undeclared_but_used(typed_name, algorithm, list(declared)):
+        if _is_undeclared_but_used(typed_name, outside, list(declared)):
             checked[typed_name] = value
         else:
             name = require_name(typed_name, declared, "hyperparameter")
             checked[name] = declared[name].checked(name, value)
+    if checked.get("swad"):
+        return {name: hparam.default for name, hparam in _SWAD.items()} | checked
     return checked
 
 
-def _is_undeclared_but_used(name: str, algorithm: str, declared: list[str]) -> bool:
-    """Algorithms written for DomainBed declare nothing, so only an evident typo is refused."""
-    if find_name(algorithm, ALGORITHMS) or find_name(name, declared):
+def _is_undeclared_but_used(name: str, outside: list[type], declared: list[str]) -> bool:
+    """Classes written for DomainBed declare nothing, so only an evident typo is refused."""
+    if not outside or find_name(name, declared):
         return False
     if nearest_name(name, declared, cutoff=0.8) is None:
         return True
-    module = inspect.getmodule(get_algorithm_class(algorithm))
-    return module is not None and name in inspect.getsource(module)
+    modules = filter(None, map(inspect.getmodule, outside))
+    return any(name in inspect.getsource(module) for module in modules)

@@ -1,10 +1,13 @@
 """Choosing a run's checkpoint, and scoring a sweep's settings. Only the oracle reads test data."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+from domainbed.lib.query import Q
 
 Record = dict[str, Any]
 
@@ -102,3 +105,45 @@ METHODS = {
     "leave_one_out": Method("leave-one-domain-out cross-validation", _by_leaving_one_out),
     "oracle": Method("test-domain validation set (oracle: uses test data)", _by_oracle),
 }
+
+
+class SelectionMethod:
+    """One of `METHODS`, for scripts that were written for DomainBed."""
+
+    name: ClassVar[str]
+    KEY: ClassVar[str]
+
+    @classmethod
+    def run_acc(cls, run_records: Iterable[Record]) -> dict[str, float] | None:
+        """For the records of one setting: of the run that holds out one domain, and its pairs."""
+        runs: RecordsByHeldOut = defaultdict(list)
+        for record in sorted(run_records, key=lambda record: record["step"]):
+            runs[frozenset(record["args"]["test_envs"])].append(record)
+        if (single := next((envs for envs in runs if len(envs) == 1), None)) is None:
+            return None
+        (env,), count = single, sum(key.endswith("_out_acc") for key in runs[single][0])
+        score = METHODS[cls.KEY].score(runs, env, [k for k in range(count) if k != env])
+        return score and {"val_acc": score.validation, "test_acc": score.test}
+
+    @classmethod
+    def hparams_accs(cls, records: Iterable[Record]) -> Q:
+        """Each setting's `run_acc` and records, the best first."""
+        settings = Q(records).group("args.hparams_seed")
+        scored = Q((cls.run_acc(own), own) for _, own in settings).filter(lambda pair: pair[0])
+        return Q(reversed(scored.sorted(lambda pair: pair[0]["val_acc"])))
+
+    @classmethod
+    def sweep_acc(cls, records: Iterable[Record]) -> float | None:
+        return next((best["test_acc"] for best, _ in cls.hparams_accs(records)), None)
+
+
+class IIDAccuracySelectionMethod(SelectionMethod):
+    KEY, name = "training_domain", "training-domain validation set"
+
+
+class LeaveOneOutSelectionMethod(SelectionMethod):
+    KEY, name = "leave_one_out", "leave-one-domain-out cross-validation"
+
+
+class OracleSelectionMethod(SelectionMethod):
+    KEY, name = "oracle", "test-domain validation set (oracle)"

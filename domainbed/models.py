@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from domainbed.algorithms import Algorithm, get_algorithm_class
@@ -42,17 +43,24 @@ class Classifier(nn.Module):
         self.algorithm = algorithm
         self.input_shape = tuple(content["model_input_shape"])
         self.class_names: list[str] = content["class_names"]
-        self.step: int = content["step"]
+        self.step: int | None = content["step"]
+        self.takes_pixels: bool = content.get("takes_pixels", True)
         self.normalise = PixelRange(content["input_range"])
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.algorithm.predict(self.normalise(pixels).contiguous())
+        inputs = self.normalise(pixels) if self.takes_pixels else pixels
+        return self.algorithm.predict(inputs.contiguous())
 
 
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
-    path = Path(run_dir) / MODEL_FILES[require_name(weights, MODEL_FILES, "weights")]
+    path = _model_file(Path(run_dir).expanduser(), require_name(weights, MODEL_FILES, "weights"))
     content = load_checkpoint(path)
-    if content.get("format") != MODEL_FORMAT:
+    if not isinstance(content, dict) or "model_dict" not in content:
+        raise UserError(f"{path} is not a model that train saved")
+    is_foreign = "format" not in content
+    if is_foreign:
+        content = _from_domainbed(content)
+    elif content["format"] != MODEL_FORMAT:
         raise UserError(f"{path} is not in format {MODEL_FORMAT}, the one that this version reads")
     algorithm = get_algorithm_class(content["args"]["algorithm"])(
         content["model_input_shape"],
@@ -60,9 +68,46 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
         content["model_num_domains"],
         content["model_hparams"] | {"pretrained": False},  # every weight is in the file
     )
-    algorithm.load_state_dict(content["model_dict"])
+    stored = content["model_dict"]
+    try:
+        algorithm.load_state_dict(_fitted(stored, algorithm) if is_foreign else stored)
+    except RuntimeError as error:
+        raise UserError(f"the weights in {path} do not fit: {str(error)[:300]}") from error
     if algorithm.TASK == "segmentation":
         from domainbed.volumes.prediction import Segmenter
 
         return Segmenter(algorithm, content["step"]).eval()
     return Classifier(algorithm, content).eval()
+
+
+def _model_file(run: Path, weights: str) -> Path:
+    if run.is_file():
+        return run
+    is_ours = (run / "run.json").exists() or (run / MODEL_FILES["selected"]).exists()
+    return run / MODEL_FILES[weights if is_ours else "last"]  # DomainBed keeps no other
+
+
+def _from_domainbed(content: dict[str, Any]) -> dict[str, Any]:
+    """Add what its files leave unsaid. They do not name their classes."""
+    hparams = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in content["model_hparams"].items()
+    }
+    if hparams.get("resnet50_augmix"):  # it overrides resnet18 there, and small images ignore both
+        hparams["resnet18"] = False
+    is_photo = content["model_input_shape"][-1] == 224
+    if not is_photo:
+        hparams |= dict.fromkeys(("resnet18", "resnet50_augmix", "vit", "dinov2"), False)
+    return content | {
+        "model_hparams": hparams,
+        "class_names": list(map(str, range(content["model_num_classes"]))),
+        "input_range": "imagenet" if is_photo else "[0, 1]",
+        "takes_pixels": len(content["model_input_shape"]) == 3,
+        "step": None,
+    }
+
+
+def _fitted(stored: dict[str, Tensor], algorithm: Algorithm) -> dict[str, Tensor]:
+    """Its files hold Fish's trial network and MBDG's translator, but not the dual variable."""
+    own = {name: value for name, value in algorithm.state_dict().items() if name == "dual_var"}
+    return own | {k: v for k, v in stored.items() if not k.startswith(("network_inner.", "G."))}

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from domainbed.datasets import Domain, MultipleDomainDataset
+from domainbed.datasets import Domain, MultipleDomainDataset, wilds_package
 from domainbed.datasets.cache import decode_once
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.errors import UserError
-from mbdg_wilds import official
 
 SHORT_EPOCH = 1000
 
@@ -20,14 +19,14 @@ class WILDS(MultipleDomainDataset):
     def __init__(self, source: Any, image_size: int, short: bool) -> None:
         self.source = source
         self.domain_names = list(source.split_dict)
-        self.class_names = official.class_names(source)
+        self.class_names = wilds_package.class_names(source.dataset_name)
         self.indices, self.datasets = [], []
         for name, number in source.split_dict.items():
             indices = np.flatnonzero(source.split_array == number)[: SHORT_EPOCH if short else None]
             if not len(indices):
                 raise UserError(f"the split {name} of {source.data_dir} is empty")
             place = Path(source.data_dir, f"{source.split_scheme} {name} {len(indices)}")
-            images, ids = decode_once(place, official.image_paths(source, indices), image_size)
+            images, ids = decode_once(place, wilds_package.image_paths(source, indices), image_size)
             self.indices.append(indices)
             self.datasets.append(
                 Domain(images, source.y_array.numpy()[indices], ids, 1, "imagenet")

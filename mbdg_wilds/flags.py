@@ -41,7 +41,7 @@ def _parser() -> common.Parser:
     )
 
     add = parser.add_argument_group("training").add_argument
-    add("--train-alg", default="ERM", help="ERM, MBDG, MBDG-Reg, MBDG-DA, MBDA or module:Class")
+    add("--train-alg", default="ERM", help="any classifier of domainbed's train (default: ERM)")
     add("--architecture", help="densenet (default), resnet18, resnet50, or any timm model")
     add("--pretrained", action=argparse.BooleanOptionalAction, help="start from ImageNet weights")
     add("--batch-size", type=common.positive, help="for each process (default: 32)")

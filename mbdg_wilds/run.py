@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from domainbed import hparams_registry
-from domainbed.algorithms import ModelBased
-from domainbed.algorithms.registry import canonical_name
+from domainbed.algorithms import ModelBased, algorithm_name
+from domainbed.datasets import wilds_package
 from domainbed.engine.task import Schedule
 from domainbed.engine.world import world
 from domainbed.errors import UserError
 from domainbed.files import cache_folder, taking_turns
 from domainbed.hyperparameters import Hparams, parse_hparams
 from domainbed.runs.classifier import ImageRun
-from domainbed.runs.transcript import transcript
-from mbdg_wilds import official, stand_in
+from domainbed.transcript import transcript
+from mbdg_wilds import stand_in
 from mbdg_wilds.data import WILDS, OfficialSplits
 from mbdg_wilds.recipes import STAND_IN_HPARAMS, STAND_IN_TRANSLATOR
 from mbdg_wilds.task import WildsTask, training_parts
@@ -40,9 +40,10 @@ _HPARAM_BY_FLAG = {
     "model_path": "mbdg_model_path",
     "munit_config_path": "mbdg_config_path",
 }
+_OWN_OPTIMIZER_SETTINGS = {"lr_g": "lr", "weight_decay_g": "weight_decay"}  # DANN's names
 _ORIGINAL_DEFAULTS = {"mbdg_gamma": 0.1, "mbdg_dual_step_size": 0.01, "mbdg_lam_dist": 0.5}
 # Of --hparams: what the flags decide, or the official recipe leaves out.
-_NOT_HPARAMS = {"batch_size", "backbone", "class_balanced", "data_augmentation"}
+_NOT_HPARAMS = {"batch_size", "backbone", "class_balanced", "data_augmentation", "lars", "swad"}
 _LIKE_DATASET = "Debug224"  # declares the hyperparameters of large images, and no others
 
 
@@ -56,7 +57,7 @@ class WildsRun(ImageRun):
 
     def __init__(self, args: argparse.Namespace) -> None:
         given, self._argv = vars(args).pop("given"), vars(args).pop("argv")
-        args.algorithm = canonical_name(vars(args).pop("train_alg"))
+        args.algorithm = algorithm_name(vars(args).pop("train_alg"))
         vars(args).update(
             output_dir=args.results_path,
             seed=args.trial_index,
@@ -105,6 +106,9 @@ class WildsRun(ImageRun):
                 flags[name] = getattr(args, flag)
             elif flag in given:  # the launchers pass every setting to every algorithm
                 print(f"Note: {args.algorithm} does not use --{flag.replace('_', '-')}")
+        for name, general in _OWN_OPTIMIZER_SETTINGS.items():
+            if name in defaults:
+                flags[name] = flags[general]
         if args.stand_in and "mbdg_model_path" in defaults and not args.model_path:
             flags.setdefault("mbdg_config_path", STAND_IN_TRANSLATOR)
         typed = hparams_registry.checked_hparams(*names, flags) | typed
@@ -118,7 +122,9 @@ class WildsRun(ImageRun):
         root = stand_in.build(args.dataset) if args.stand_in else Path(args.data_root).expanduser()
         turn = taking_turns(cache_folder() / "wilds", "downloading")
         with turn if args.download else nullcontext():
-            source = official.open_dataset(args.dataset, root, args.split_scheme, args.download)
+            source = wilds_package.open_dataset(
+                args.dataset, root, args.split_scheme, args.download
+            )
         return WILDS(source, args.image_size, args.short_epoch)
 
     def task(self) -> WildsTask:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from domainbed.datasets import wilds_package
 from domainbed.files import cache_folder, taking_turns, write_text
 from domainbed.seeds import seed_hash
-from mbdg_wilds import official
 from mbdg_wilds.stain import EOSIN, HAEMATOXYLIN
 
 # Share of the patches, share of tumours, and strength of haematoxylin and eosin.
@@ -69,7 +69,7 @@ def write_camelyon17(root: Path, patches: int = 3000) -> None:
 def write_fmow(root: Path, images: int = 1800) -> None:
     """Three classes by the size of their spots, under a tint that drifts with the years."""
     folder, random, rows = root / "fmow_v1.1", np.random.default_rng(seed_hash("tiles")), []
-    categories = official.dataset_modules()[1].categories
+    categories = wilds_package.dataset_modules()[1].categories
     periods = [("train", 2002, 2013)] * 5 + [("val", 2002, 2013), ("test", 2002, 2013)]
     periods += [("val", 2013, 2016), ("test", 2016, 2018)]
     for row in range(images):

@@ -7,11 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from domainbed.algorithms import ERM, ModelBased
-from domainbed.algorithms.base import Minibatches
+from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.descent import optimizers_of, scale_learning_rates
+from domainbed.datasets import wilds_package
+from domainbed.datasets.base import to_pixels
 from domainbed.datasets.sampling import EpochSampler, Sampler
 from domainbed.datasets.splits import Split
-from domainbed.datasets.store import to_pixels
 from domainbed.files import write_text
 from domainbed.model_selection import Record, Rule
 from domainbed.reports.curves import Curve
@@ -19,7 +20,6 @@ from domainbed.reports.spreadsheets import write_csv
 from domainbed.seeds import seed_hash
 from domainbed.tasks.images import ImageTask
 from domainbed.tasks.supervised import Setup
-from mbdg_wilds import official
 from mbdg_wilds.data import OfficialSplits
 from mbdg_wilds.recipes import RECIPES
 from mbdg_wilds.stain import StainJitter
@@ -76,7 +76,7 @@ class WildsTask(ImageTask):
 
     def _metrics(self, name: str, predicted: np.ndarray) -> dict[str, float]:
         dataset = self.data.dataset
-        return official.evaluate(
+        return wilds_package.evaluate(
             dataset.source, dataset.indices[self.data.whole(name).env], predicted
         )
 

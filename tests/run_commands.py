@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import torch
 
+from domainbed.datasets import wilds_package
 from domainbed.engine.runtime import Runtime
 from domainbed.errors import UserError
-from mbdg_wilds import official
 
 
 @contextmanager
@@ -27,10 +27,10 @@ def default_dtype(dtype):
 
 
 def run_commands(commands):
-    in_float32 = default_dtype(torch.float32)(official.evaluate)  # wilds knows no other
+    in_float32 = default_dtype(torch.float32)(wilds_package.evaluate)  # wilds knows no other
     with (
         default_dtype(torch.float64),
-        patch.object(official, "evaluate", in_float32),
+        patch.object(wilds_package, "evaluate", in_float32),
         patch.object(Runtime, "inference_batch_size", return_value=4),  # so that splits are uneven
     ):
         for module, argv in commands:

@@ -6,15 +6,17 @@ from typing import Any, ClassVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from domainbed import networks
+from domainbed.algorithms.batch import DomainBatch, Minibatches, join
 from domainbed.algorithms.descent import make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.engine.world import world
 from domainbed.hyperparameters import Hparam, Hparams
 
-Minibatches = Sequence[tuple[Tensor, Tensor]]
 Terms = dict[str, Tensor]
+MINIMISED = "_minimised"  # the key of an objective that is not among the recorded terms
 
 
 class Algorithm(nn.Module):
@@ -23,7 +25,14 @@ class Algorithm(nn.Module):
     TASK = "classification"
     HPARAMS: ClassVar[dict[str, Hparam]] = {}
     SELECTION = "validation"
-    ADAPTS = False  # True if it cannot do without unlabelled target images
+    CAN_ADAPT = False  # it reads unlabelled target images, if it is given any
+    ADAPTS = False  # it cannot do without them
+    COMPILABLE = True  # compiled networks cannot be differentiated twice
+    MIN_BATCH_SIZE = 1
+    UNUSED_HPARAMS: ClassVar[Sequence[str]] = ()  # declared because DomainBed declares them
+
+    # Set this if a prediction depends on the other images of its batch.
+    prediction_batch_size: int | None = None
 
     # The loop sets these.
     total_steps: int
@@ -34,6 +43,11 @@ class Algorithm(nn.Module):
     ) -> None:
         super().__init__()
         self.hparams = hparams
+
+    @classmethod
+    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+        """Override this where they depend on the dataset."""
+        return cls.HPARAMS
 
     def update(
         self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None = None
@@ -52,37 +66,52 @@ class Algorithm(nn.Module):
         raise NotImplementedError
 
 
-def join(minibatches: Minibatches) -> tuple[Tensor, Tensor]:
-    images, labels = zip(*minibatches, strict=True)
-    return torch.cat(images), torch.cat(labels)
+class FeatureClassifier(Algorithm):
+    """A featurizer, a classifier on top, and one optimizer that minimises `objective`."""
 
-
-@register
-@capturable
-@distributable
-class ERM(Algorithm):
-    """Empirical risk minimisation. To minimise something else, override `objective`."""
+    optimizer: Optimizer
 
     def __init__(
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams
     ) -> None:
         super().__init__(input_shape, num_classes, num_domains, hparams)
         self.featurizer = networks.Featurizer(input_shape, hparams)
-        self.classifier = networks.Classifier(
-            self.featurizer.n_outputs, num_classes, hparams["nonlinear_classifier"]
-        )
-        self.network = nn.Sequential(self.featurizer, self.classifier)
-        self.optimizer = make_optimizer(self.network.parameters(), hparams)
+        self.classifier = self.make_classifier(self.featurizer.n_outputs, num_classes)
+        self.optimizer = make_optimizer(self.parameters(), hparams)
+
+    def make_classifier(self, num_features: int, num_classes: int) -> nn.Module:
+        return networks.Classifier(num_features, num_classes, self.hparams["nonlinear_classifier"])
 
     def objective(self, minibatches: Minibatches) -> Terms:
-        """Named terms to record. The one called `loss` is minimised."""
+        """Named terms to record. `MINIMISED` is minimised, or without it the one called `loss`."""
         images, labels = join(minibatches)
         return {"loss": F.cross_entropy(self.predict(images), labels)}
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
         terms = self.objective(minibatches)
-        minimise(terms["loss"], self.optimizer)
+        minimise(terms.pop(MINIMISED) if MINIMISED in terms else terms["loss"], self.optimizer)
         return terms
+
+    def forward_domains(
+        self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None = None
+    ) -> DomainBatch:
+        return DomainBatch.gather(self.featurizer, self.classifier, minibatches, unlabeled or ())
+
+    def predict(self, x: Tensor) -> Tensor:
+        return self.classifier(self.featurizer(x))
+
+
+@register
+@capturable
+@distributable
+class ERM(FeatureClassifier):
+    """Empirical risk minimisation. To minimise something else, override `objective`."""
+
+    def __init__(
+        self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams
+    ) -> None:
+        super().__init__(input_shape, num_classes, num_domains, hparams)
+        self.network = nn.Sequential(self.featurizer, self.classifier)
 
     def predict(self, x: Tensor) -> Tensor:
         return self.network(x)

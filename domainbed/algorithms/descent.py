@@ -2,38 +2,94 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import SGD, Adadelta, Adam, Optimizer
 
 from domainbed.engine.world import world
-from domainbed.hyperparameters import Hparams
+from domainbed.hyperparameters import Hparam, Hparams, power
 
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "adadelta": Adadelta}
 
 
-def make_optimizer(parameters: Iterable[Tensor], hparams: Hparams) -> Optimizer:
-    options = {"lr": hparams["lr"], "weight_decay": hparams["weight_decay"]}
-    name = hparams.get("optimizer", "adam")
-    if name == "sgd":
-        options["momentum"] = hparams["momentum"]
-    return OPTIMIZERS[name](parameters, **options)
+def optimisation_hparams(small_images: bool) -> dict[str, Hparam]:
+    """DomainBed's two search spaces."""
+    if small_images:
+        return {
+            "lr": Hparam(1e-3, power(10, -4.5, -2.5), above=0),
+            "weight_decay": Hparam(0.0),
+            "batch_size": Hparam(64, power(2, 3, 9), minimum=1),
+        }
+    return {
+        "lr": Hparam(5e-5, power(10, -5, -3.5), above=0),
+        "weight_decay": Hparam(0.0, power(10, -6, -2)),
+        "batch_size": Hparam(32, power(2, 3, 5.5), minimum=1),
+    }
+
+
+def make_optimizer(
+    parameters: Iterable[Tensor],
+    hparams: Hparams,
+    betas: tuple[float, float] = (0.9, 0.999),
+    **overrides: Any,
+) -> Optimizer:
+    """`overrides` replace the hyperparameters `optimizer`, `lr`, `weight_decay` or `momentum`."""
+    settings = {"optimizer": "adam"} | hparams | overrides
+    options = {"lr": settings["lr"], "weight_decay": settings["weight_decay"]}
+    if settings["optimizer"] == "adam":
+        options["betas"] = betas
+    elif settings["optimizer"] == "sgd":
+        options["momentum"] = settings["momentum"]
+    return OPTIMIZERS[settings["optimizer"]](parameters, **options)
 
 
 def optimizers_of(algorithm: object) -> list[Optimizer]:
     return [value for value in vars(algorithm).values() if isinstance(value, Optimizer)]
 
 
+def trained_by(optimizer: Optimizer) -> list[Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+
+
 def minimise(loss: Tensor, optimizer: Optimizer, decay: Tensor | None = None) -> None:
     """Only this optimizer's parameters get gradients: their mean over all processes."""
-    trained = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+    trained = trained_by(optimizer)
     if decay is not None:
         scale_learning_rates(optimizer, decay)
     optimizer.zero_grad()
     loss.backward(inputs=trained)
     world().average_in_place([p.grad for p in trained if p.grad is not None])
     optimizer.step()
+
+
+def gradients_of(loss: Tensor, optimizer: Optimizer, create_graph: bool = False) -> list[Tensor]:
+    """For the parameters that the optimizer trains, averaged over all processes."""
+    gradients = torch.autograd.grad(
+        loss, trained_by(optimizer), create_graph=create_graph, materialize_grads=True
+    )
+    return world().means(gradients)
+
+
+def descend(gradients: Iterable[Tensor], optimizer: Optimizer) -> None:
+    for parameter, gradient in zip(trained_by(optimizer), gradients, strict=True):
+        # A fused optimizer assumes the parameter's own layout.
+        parameter.grad = torch.empty_like(parameter).copy_(gradient)
+    optimizer.step()
+
+
+def restart(optimizer: Optimizer, lr: float) -> None:
+    """Forget all moments, as a new optimizer would."""
+    optimizer.state.clear()
+    for group in optimizer.param_groups:
+        group.update(lr=lr, initial_lr=lr)
+
+
+def floating_state(module: nn.Module) -> list[Tensor]:
+    """Weights and running statistics, outside autograd: changing these changes the module."""
+    tensors = (*module.parameters(), *module.buffers())
+    return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
 def scale_learning_rates(optimizer: Optimizer, factor: Tensor) -> None:

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from domainbed.algorithms.base import ERM, Minibatches, Terms, join
+from domainbed.algorithms.base import ERM, Terms
+from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.engine.world import world
 from domainbed.errors import UserError

@@ -1,31 +1,28 @@
-"""Finding an algorithm by name, inside this package or outside it."""
+"""The list of algorithms, and what each promises about its step."""
 
-import importlib
-from typing import TYPE_CHECKING, TypeVar
+import sys
+from typing import TypeVar
 
-from domainbed.errors import UnknownNameError
-from domainbed.names import require_name
+from domainbed.catalog import ALGORITHM_ORDER
 
-if TYPE_CHECKING:
-    from domainbed.algorithms.base import Algorithm
-
-AlgorithmClass = TypeVar("AlgorithmClass", bound="type[Algorithm]")
+AlgorithmClass = TypeVar("AlgorithmClass", bound=type)
 
 ALGORITHMS: list[str] = []
-_classes: dict[str, "type[Algorithm]"] = {}
 # Promises are kept by class, and not inherited: a subclass may do anything in its step.
 _capturable: set[type] = set()
 _distributable: set[type] = set()
 
 
 def register(algorithm: AlgorithmClass) -> AlgorithmClass:
+    """List the class, in DomainBed's order, and make it `domainbed.algorithms.NAME`."""
+    setattr(sys.modules["domainbed.algorithms"], algorithm.__name__, algorithm)
     ALGORITHMS.append(algorithm.__name__)
-    _classes[algorithm.__name__] = algorithm
+    ALGORITHMS.sort(key=lambda name: (*ALGORITHM_ORDER, name).index(name))
     return algorithm
 
 
 def capturable(algorithm: AlgorithmClass) -> AlgorithmClass:
-    """Promise a step with no host sync, host randomness, double backward or fixed layout."""
+    """Promise a step with no host sync, host randomness, changing number or fixed layout."""
     _capturable.add(algorithm)
     return algorithm
 
@@ -42,31 +39,3 @@ def is_distributable(algorithm: type) -> bool:
 
 def is_capturable(algorithm: type) -> bool:
     return algorithm in _capturable
-
-
-def canonical_name(name: str) -> str:
-    return name if ":" in name else require_name(name, ALGORITHMS, "algorithm")
-
-
-def get_algorithm_class(name: str) -> "type[Algorithm]":
-    """A registered name, or `package.module:Class`."""
-    if ":" not in name:
-        return _classes[canonical_name(name)]
-
-    from domainbed.algorithms.base import Algorithm
-
-    module_name, _, class_name = name.partition(":")
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise UnknownNameError(f"write an outside algorithm as package.module:Class, not {name!r}")
-    try:
-        module = importlib.import_module(module_name)
-    except ImportError as error:
-        raise UnknownNameError(f"cannot import the algorithm {name!r}: {error}") from error
-    algorithms = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Algorithm)
-    }
-    if not algorithms:
-        raise UnknownNameError(f"{module_name} has no subclass of domainbed.algorithms.Algorithm")
-    return algorithms[require_name(class_name, algorithms, f"algorithm in {module_name}")]

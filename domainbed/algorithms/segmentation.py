@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from domainbed.algorithms.base import Algorithm, Minibatches, Terms, join
+from domainbed.algorithms.base import Algorithm, Terms
+from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.descent import cosine_decay, make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.errors import UserError
@@ -82,7 +83,7 @@ class UNet(Algorithm):
 class DANN_UNet(UNet):
     """Stage `lz` learns features from which a classifier cannot tell source from target."""
 
-    ADAPTS = True
+    CAN_ADAPT = ADAPTS = True
     SELECTION = "last"  # source validation can prefer a checkpoint from before the ramp
     HPARAMS: ClassVar = UNet.HPARAMS | {
         "lz": Hparam(0, choice(*range(1, 10))),  # 0 is the last stage

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from domainbed.errors import UserError
 from domainbed.files import short_digest
 from domainbed.hyperparameters import Hparam, Hparams
 from munit.pixels import PixelRange
@@ -19,9 +21,14 @@ def image_id(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
 
 
+def to_pixels(images: Tensor) -> Tensor:
+    """From [item, height, width, channel] to floats with channels last. uint8 goes to [0, 1]."""
+    return images.permute(0, 3, 1, 2) / (255 if images.dtype == torch.uint8 else 1)
+
+
 @dataclass
 class Domain:
-    images: np.ndarray  # uint8 [item, height, width, channel], possibly memory-mapped
+    images: np.ndarray  # [item, height, width, channel]: ours are uint8, possibly memory-mapped
     labels: np.ndarray  # int64 [item]
     ids: np.ndarray  # int64 [item]: a hash of each image, by which translators record what they saw
     copies: int = 1  # so many consecutive items come from one source image, and share its split
@@ -39,7 +46,7 @@ class Domain:
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         """One network input, without augmentation, and its label."""
-        pixels = torch.tensor(self.images[index]).permute(2, 0, 1) / 255
+        pixels = to_pixels(torch.tensor(self.images[[index]]))[0]
         return PixelRange(self.input_range)(pixels), int(self.labels[index])
 
 
@@ -49,20 +56,26 @@ class Dataset:
     TASK: ClassVar[str]
     N_STEPS = 5001
     CHECKPOINT_FREQ = 100
+    SWAD_CHECKPOINT_FREQ = 100
     ENVIRONMENTS: ClassVar[Sequence[str]] = ()
     DEFAULT_TEST_ENV = 0
-    NEEDS_DATA_DIR = True
+    NEEDS_DATA_DIR = False
+    SMALL_IMAGES = False  # chooses between DomainBed's two search spaces
     DRAWN_FOR_EACH_TRIAL = False
     HPARAMS: ClassVar[dict[str, Hparam]] = {}
     OWN_DEFAULTS: ClassVar[dict[str, Any]] = {}  # values, or whole declarations
 
-    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
+    def __init__(
+        self, root: str | Path = ".", test_envs: Sequence[int] = (), hparams: Hparams | None = None
+    ) -> None:
         self.domain_names = [names[0] for names in self.names_by_domain(root)]
 
     @classmethod
     def names_by_domain(cls, root: str | Path) -> list[tuple[str, ...]]:
         """Each domain's name, then any other name it answers to."""
-        return [(name,) for name in cls.ENVIRONMENTS]
+        if not cls.ENVIRONMENTS:
+            raise UserError(f"{cls.__name__} must name its domains in ENVIRONMENTS")
+        return [(str(name),) for name in cls.ENVIRONMENTS]
 
     def sizes(self) -> list[int]:
         raise NotImplementedError
@@ -76,16 +89,18 @@ class MultipleDomainDataset(Dataset):
     """Images with one label each."""
 
     TASK = "classification"
-    INPUT_SHAPE: ClassVar[tuple[int, int, int]]
-    SMALL_IMAGES = False  # chooses between DomainBed's two search spaces
+    N_WORKERS = 8  # for loaders that scripts build themselves
+    INPUT_SHAPE: ClassVar[tuple[int, ...]] = (3, 224, 224)
     AUGMENTED = False
+    CROPPED = True  # whether augmentation includes the random crop
     TRANSLATOR_CONFIG: ClassVar[str | None] = None  # by default, the one for the image size
 
     datasets: list[Domain]
     class_names: list[str]
+    holds_pixels = True  # an outside dataset may hold any numbers
 
-    @property
-    def input_shape(self) -> tuple[int, int, int]:
+    @cached_property  # so that a subclass may assign it, as in DomainBed
+    def input_shape(self) -> tuple[int, ...]:
         _, height, width, channels = self.datasets[0].images.shape
         return channels, height, width
 
@@ -93,7 +108,7 @@ class MultipleDomainDataset(Dataset):
     def input_range(self) -> str:
         return self.datasets[0].input_range
 
-    @property
+    @cached_property
     def num_classes(self) -> int:
         return len(self.class_names)
 

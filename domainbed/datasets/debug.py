@@ -13,7 +13,6 @@ from domainbed.hyperparameters import Hparams
 class Debug28(MultipleDomainDataset):
     ENVIRONMENTS = DOMAINS["Debug28"]
     INPUT_SHAPE = (3, 28, 28)
-    NEEDS_DATA_DIR = False
     DRAWN_FOR_EACH_TRIAL = True
     SMALL_IMAGES = True
     TRANSLATOR_CONFIG = "debug"

@@ -1,8 +1,8 @@
 """The benchmarks made from digits, and the embedded development task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -17,27 +17,32 @@ from domainbed.hyperparameters import Hparams
 
 
 class MultipleEnvironmentMNIST(MultipleDomainDataset):
-    """Shuffles the digits once and deals them out to the domains."""
+    """Shuffles the digits once, and deals them out to `dataset_transform(images, digits, env)`."""
 
+    NEEDS_DATA_DIR = True
     SMALL_IMAGES = True
     DRAWN_FOR_EACH_TRIAL = True
-    CLASS_NAMES: ClassVar[Sequence[str]]
+    INPUT_SHAPE = (1, 28, 28)
 
-    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
-        super().__init__(root, test_envs, hparams)
+    def __init__(
+        self,
+        root: str | Path,
+        environments: Sequence[Any],
+        dataset_transform: Callable[[Tensor, Tensor, Any], Any],
+        input_shape: Sequence[int],
+        num_classes: int,
+    ) -> None:
+        super().__init__(root)
         images, digits = self.read_digits(root)
-        order, count = torch.randperm(len(images)), len(self.ENVIRONMENTS)
-        self.class_names = list(self.CLASS_NAMES)
+        order, count = torch.randperm(len(images)), len(environments)
         self.datasets = [
-            self.make_domain(env, images[order[env::count]], digits[order[env::count]])
-            for env in range(count)
+            dataset_transform(images[order[env::count]], digits[order[env::count]], setting)
+            for env, setting in enumerate(environments)
         ]
+        self.input_shape, self.num_classes = tuple(input_shape), num_classes
 
     def read_digits(self, root: str | Path) -> tuple[Tensor, Tensor]:
         return read_mnist(Path(root))
-
-    def make_domain(self, env: int, images: Tensor, digits: Tensor) -> Domain:
-        raise NotImplementedError
 
 
 class ColoredMNIST(MultipleEnvironmentMNIST):
@@ -45,15 +50,18 @@ class ColoredMNIST(MultipleEnvironmentMNIST):
 
     ENVIRONMENTS = DOMAINS["ColoredMNIST"]
     INPUT_SHAPE = (2, 28, 28)
-    CLASS_NAMES = ("5 to 9", "0 to 4")
     LABEL_NOISE = 0.25
     COLOUR_NOISE = (0.1, 0.2, 0.9)
     COPIES = 1
 
-    def make_domain(self, env: int, images: Tensor, digits: Tensor) -> Domain:
+    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
+        super().__init__(root, self.COLOUR_NOISE, self._colour, self.INPUT_SHAPE, 2)
+        self.class_names = ["5 to 9", "0 to 4"]
+
+    def _colour(self, images: Tensor, digits: Tensor, colour_noise: float) -> Domain:
         images, digits = (part.repeat_interleave(self.COPIES, 0) for part in (images, digits))
         labels = (digits < 5) ^ (torch.rand(len(digits)) < self.LABEL_NOISE)
-        green = labels ^ (torch.rand(len(digits)) < self.COLOUR_NOISE[env])
+        green = labels ^ (torch.rand(len(digits)) < colour_noise)
         lit_channel = torch.stack([~green, green], dim=1)[..., None, None]
         return Domain.from_tensors(images[:, None] * lit_channel, labels, self.COPIES)
 
@@ -83,11 +91,14 @@ class ColoredDigits(ColoredMNIST):
 
 class RotatedMNIST(MultipleEnvironmentMNIST):
     ENVIRONMENTS = DOMAINS["RotatedMNIST"]
-    INPUT_SHAPE = (1, 28, 28)
-    CLASS_NAMES = tuple("0123456789")
 
-    def make_domain(self, env: int, images: Tensor, digits: Tensor) -> Domain:
-        degrees = int(self.ENVIRONMENTS[env])
+    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
+        super().__init__(
+            root, list(map(int, self.ENVIRONMENTS)), self._rotate, self.INPUT_SHAPE, 10
+        )
+        self.class_names = list("0123456789")
+
+    def _rotate(self, images: Tensor, digits: Tensor, degrees: int) -> Domain:
         rotated = [
             np.asarray(Image.fromarray(image).rotate(degrees, Image.Resampling.BILINEAR))
             for image in images.numpy()

@@ -18,7 +18,10 @@ _PLACES = ("MNIST/raw", "MNIST/MNIST/raw", "raw", ".")
 @lru_cache(1)  # for the next job of a warm worker
 def read_mnist(root: Path) -> tuple[Tensor, Tensor]:
     """All 70,000 images and their digits, training set first."""
-    folder = _find_or_download(root)
+    if (folder := find_mnist(root)) is None:
+        from domainbed.downloads import install
+
+        folder = install("MNIST", root)
     images, digits = (
         torch.from_numpy(
             np.concatenate([_read_idx(folder / f"{part}-{name}") for part in ("train", "t10k")])
@@ -38,19 +41,9 @@ def read_embedded_digits() -> tuple[Tensor, Tensor]:
     return rows[:, :-1].reshape(-1, 28, 28), rows[:, -1].long()
 
 
-def _find_or_download(root: Path) -> Path:
-    for place in _PLACES:
-        if any((root / place).glob("t10k-labels-idx1-ubyte*")):
-            return root / place
-
-    from torchvision.datasets import MNIST
-
-    try:
-        return Path(MNIST(root, download=True).raw_folder)
-    except (OSError, RuntimeError) as error:
-        raise UserError(
-            f"MNIST is not in {root / _PLACES[0]} and could not be downloaded: {error}"
-        ) from error
+def find_mnist(root: Path) -> Path | None:
+    folders = (root / place for place in _PLACES)
+    return next((f for f in folders if any(f.glob("t10k-labels-idx1-ubyte*"))), None)
 
 
 def _read_idx(path: Path) -> np.ndarray:

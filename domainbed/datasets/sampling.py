@@ -9,6 +9,12 @@ from domainbed.engine.world import world
 from domainbed.seeds import seed_hash
 
 
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    """Under these, every class weighs the same."""
+    counts = np.bincount(labels)
+    return 1 / (counts[labels] * np.count_nonzero(counts))
+
+
 class Sampler:
     """Draws a batch from one split, with replacement. Given labels, it balances the classes."""
 
@@ -16,7 +22,7 @@ class Sampler:
         self, split: Split, batch_size: int, seed: int, balance: np.ndarray | None = None
     ) -> None:
         self._split, self._batch_size, self._seed = split, batch_size, seed
-        weights = np.ones(len(split)) if balance is None else 1 / np.bincount(balance)[balance]
+        weights = np.ones(len(split)) if balance is None else balancing_weights(balance)
         self._upper_bounds = np.cumsum(weights)
 
     def draw(self, step: int) -> Split:

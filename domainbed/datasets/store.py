@@ -13,17 +13,15 @@ _SHARE_OF_FREE_MEMORY = 0.3  # the rest is left to training
 _UPLOAD_CHUNK = 1024
 
 
-def to_pixels(images: Tensor) -> Tensor:
-    """From uint8 [item, height, width, channel] to float32 in [0, 1], with channels last."""
-    return images.permute(0, 3, 1, 2) / 255
-
-
 class ImageStore:
     """Holds domains' images on the GPU if they fit, and otherwise reads them where they lie."""
 
-    def __init__(self, domains: dict[int, np.ndarray], runtime: Runtime) -> None:
+    def __init__(
+        self, domains: dict[int, np.ndarray], runtime: Runtime, batch_size: int | None = None
+    ) -> None:
         self._domains, self._runtime = domains, runtime
-        self._image_shape = next(iter(domains.values())).shape[1:]
+        _, height, width, _ = next(iter(domains.values())).shape
+        self._batch_size = batch_size or runtime.inference_batch_size(height * width)
         self._resident: Tensor | None = None
         size = sum(images.nbytes for images in domains.values())
         if runtime.on_gpu and size < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info()[0]:
@@ -32,16 +30,15 @@ class ImageStore:
     def move_to_device(self) -> None:
         *starts, total = np.cumsum([0, *map(len, self._domains.values())]).tolist()
         self._starts = dict(zip(self._domains, starts, strict=True))
-        self._resident = torch.empty(
-            (total, *self._image_shape), dtype=torch.uint8, device=self._runtime.device
-        )
+        image = torch.tensor(next(iter(self._domains.values()))[0])
+        self._resident = image.new_empty((total, *image.shape), device=self._runtime.device)
         for env, images in self._domains.items():
             for first in range(0, len(images), _UPLOAD_CHUNK):
                 chunk = torch.tensor(images[first : first + _UPLOAD_CHUNK])
                 self._resident.narrow(0, self._starts[env] + first, len(chunk)).copy_(chunk)
 
     def take(self, splits: Sequence[Split]) -> Tensor:
-        """The images of these splits, joined, as uint8."""
+        """The images of these splits, joined, as they are stored."""
         if self._resident is None:
             parts = [self._domains[split.env][split.items] for split in splits]
             return self._runtime.upload(np.concatenate(parts))
@@ -50,6 +47,6 @@ class ImageStore:
 
     def batches(self, split: Split) -> list[Split]:
         """The split in order, in parts that suit inference."""
-        size = self._runtime.inference_batch_size(self._image_shape[0] * self._image_shape[1])
+        size = self._batch_size
         starts = range(0, len(split), size)
         return [Split(split.env, split.items[start : start + size]) for start in starts]

@@ -27,6 +27,7 @@ def _is_organs(value: Any) -> bool:
 
 class Volumes(Dataset):
     TASK = "segmentation"
+    NEEDS_DATA_DIR = True
     N_STEPS = 5000
     CHECKPOINT_FREQ = 500
     HPARAMS: ClassVar = {

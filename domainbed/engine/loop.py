@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count, takewhile
 from typing import Any
 
 import torch
@@ -12,7 +13,6 @@ import torch
 from domainbed.engine.progress import Progress
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import seed_everything
-from domainbed.engine.state import restore_state, training_state
 from domainbed.engine.steps import Stepper
 from domainbed.engine.task import Task
 from domainbed.engine.world import leader_only
@@ -54,7 +54,7 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
         return folder.read_summary()
     records, state = folder.rewind_to_checkpoint()
     if records:
-        restore_state(task.algorithm, state)
+        task.restore(state)
         _keep(task, records, folder)
         print(f"Resuming after step {records[-1]['step']}")
     del state
@@ -63,12 +63,13 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     take_step, averages = Stepper(task), _Averages()
     first_step = records[-1]["step"] + 1 if records else 0
     with Progress(task.title, first_step, task.steps) as progress:
-        for step in range(first_step, task.steps):
+        # An evaluation may end the run, by lowering `task.steps`.
+        for step in takewhile(lambda step: step < task.steps, count(first_step)):
             averages.add(take_step(step), step)
             progress.advance()
             if task.is_checkpoint(step):
                 records.append({"step": step, **averages.read(step), **_evaluate(task, step)})
-                folder.add_checkpoint(records, training_state(task.algorithm))
+                folder.add_checkpoint(records, task.state())
                 _keep(task, records, folder)
                 progress.print_row(step, task.describe(records[-1]))
                 averages = _Averages()

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from domainbed.algorithms.base import Algorithm
+from domainbed.algorithms.registry import is_capturable
 from domainbed.engine.world import join_world
 from domainbed.errors import UserError
 from domainbed.seeds import seed_hash
@@ -25,9 +27,12 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def seed_everything(*parts: object) -> None:
     """Reset every global generator. Done before each step, it leaves no random state to save."""
-    seed = seed_hash(*parts)
+    seed_generators(seed_hash(*parts))
+
+
+def seed_generators(seed: int) -> None:
     random.seed(seed)
-    np.random.seed(seed)
+    np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     for generator in torch.cuda.default_generators:
         generator.manual_seed(seed)
@@ -74,6 +79,10 @@ class Runtime:
         return self.on_gpu and not self.eager
 
     @property
+    def captures(self) -> bool:
+        return self.fast_gpu
+
+    @property
     def autocast_dtype(self) -> torch.dtype | None:
         if self.fast_gpu and torch.cuda.is_bf16_supported(including_emulation=False):
             return torch.bfloat16
@@ -88,10 +97,15 @@ class Runtime:
         compilers = (os.environ.get("CC", "gcc"), "clang")
         return has_triton() and any(map(shutil.which, compilers))
 
-    def place(self, module: Module, channels_last: bool = True) -> Module:
+    def uses_channels_last(self, module: nn.Module) -> bool:
+        """Outside algorithms call .view() on images and gradients, which that layout breaks."""
+        algorithms = [part for part in module.modules() if isinstance(part, Algorithm)]
+        return not self.eager and all(is_capturable(type(algorithm)) for algorithm in algorithms)
+
+    def place(self, module: Module) -> Module:
         """Move a module to the device, in the layout and precision that are fastest there."""
         module.to(self.device)
-        if channels_last and not self.eager:
+        if self.uses_channels_last(module):
             for weights in module.parameters():
                 weights.data = weights.to(memory_format=_CHANNELS_LAST.get(weights.dim())).data  # type: ignore[call-overload]
         for part in module.modules():

@@ -25,12 +25,16 @@ _MODULE_INTERNALS = {
 
 
 def training_state(algorithm: nn.Module) -> dict[str, Any]:
-    return {"weights": algorithm.state_dict(), "attributes": _pack_attributes(algorithm, ())}
+    weights = algorithm.state_dict()
+    buffers = {name: value for name, value in algorithm.named_buffers() if name not in weights}
+    return {"weights": weights, "buffers": buffers, "attributes": _pack_attributes(algorithm, ())}
 
 
 def restore_state(algorithm: nn.Module, state: dict[str, Any]) -> None:
     device = next(algorithm.parameters()).device
     algorithm.load_state_dict(state["weights"])
+    for name, value in state.get("buffers", {}).items():
+        algorithm.get_buffer(name).copy_(value)
     _unpack(algorithm, ("object", state["attributes"]), device)
 
 

@@ -1,7 +1,7 @@
-"""Running a task's training steps: plainly, or as replays of one CUDA graph."""
+"""Running a task's training steps: plainly, or as replays of CUDA graphs."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from domainbed.algorithms.descent import optimizers_of
 from domainbed.algorithms.registry import is_capturable
+from domainbed.algorithms.scheduled import Scheduled
 from domainbed.engine.batch_norm import live_batch_norms, synchronise_batch_norm
 from domainbed.engine.runtime import seed_everything
 from domainbed.engine.task import Task
@@ -54,6 +55,24 @@ class CapturedStep:
         return outputs
 
 
+class CapturedPhases:
+    """One captured step for each phase of an algorithm."""
+
+    def __init__(self, step: Step, phase: Callable[[], Hashable]) -> None:
+        self._step, self._phase = step, phase
+        self._captured: dict[Hashable, CapturedStep] = {}
+        self._seen: set[Hashable] = set()
+
+    def __call__(self, *batch: Tensor) -> dict[str, Any]:
+        phase = self._phase()
+        if phase not in self._seen:  # earlier phases may be over, and their graphs hold memory
+            self._seen.add(phase)
+            self._captured.clear()
+        if phase not in self._captured:
+            self._captured[phase] = CapturedStep(self._step)
+        return self._captured[phase](*batch)
+
+
 class Stepper:
     """Takes step n of a task, as a function of the weights, the seed and n alone."""
 
@@ -72,16 +91,20 @@ class Stepper:
             algorithm.keep_terms_on_device = True
             for optimizer in optimizers_of(algorithm):
                 runtime.tune(optimizer)
-            if runtime.compiling_pays(task.steps * task.pixels_per_step):
+            if algorithm.COMPILABLE and runtime.compiling_pays(task.steps * task.pixels_per_step):
                 for module in task.modules_to_compile():
                     if alone or not live_batch_norms(module):
                         module.compile(dynamic=False)
-            if runtime.fast_gpu and alone:
-                self._update = CapturedStep(self._plain_update)
+            if runtime.captures and alone:
+                phase = algorithm.phase if isinstance(algorithm, Scheduled) else lambda: None
+                self._update = CapturedPhases(self._plain_update, phase)
 
     def __call__(self, step: int) -> dict[str, Any]:
         seed_everything(self._task.seed, "step", step)
         terms = self._update(*self._task.fetch(step))
+        if isinstance(self._task.algorithm, Scheduled):
+            self._task.algorithm.steps_taken = step + 1  # a replay runs no Python
+        self._task.after_step()
         if self._task.runtime.on_gpu:
             self._queued.append(torch.cuda.current_stream().record_event())
             if len(self._queued) > self.MAX_STEPS_AHEAD:

@@ -8,8 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from domainbed.algorithms.base import Algorithm, Minibatches
+from domainbed.algorithms.base import Algorithm
+from domainbed.algorithms.batch import Minibatches
 from domainbed.engine.runtime import Runtime
+from domainbed.engine.state import restore_state, training_state
 from domainbed.model_selection import Record
 
 
@@ -35,6 +37,16 @@ class Task(ABC):
 
     def is_checkpoint(self, step: int) -> bool:
         return step % self.checkpoint_freq == 0 or step == self.steps - 1
+
+    def state(self) -> dict[str, Any]:
+        """All that resuming needs."""
+        return training_state(self.algorithm)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        restore_state(self.algorithm, state)
+
+    def after_step(self) -> None:  # noqa: B027
+        """Runs outside any captured graph."""
 
     @abstractmethod
     def fetch(self, step: int) -> tuple[Tensor, ...]:

@@ -72,19 +72,26 @@ class World:
         """Over the ranks, differentiably."""
         return tensor if self.size == 1 else _Mean.apply(tensor)
 
+    def means(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """The same for many tensors, in one exchange."""
+        if self.size == 1:
+            return list(tensors)
+        means = self.mean(torch.cat([tensor.flatten() for tensor in tensors]))
+        parts = means.split([tensor.numel() for tensor in tensors])
+        return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
     def gather(self, local: Tensor) -> Tensor:
         """The global batch in order, differentiably."""
         if self.size == 1:
             return local
+        if not local.is_floating_point():
+            return self.gather(local.double()).round().to(local.dtype)
         parts = [local * (self.size * (rank == self.rank)) for rank in range(self.size)]
         return self.mean(torch.stack(parts, dim=1).flatten(0, 1))
 
     def average_in_place(self, tensors: Sequence[Tensor]) -> None:
         if self.size > 1:
-            means = self.mean(torch.cat([tensor.flatten() for tensor in tensors]))
-            sizes = [tensor.numel() for tensor in tensors]
-            for tensor, mean in zip(tensors, means.split(sizes), strict=True):
-                tensor.copy_(mean.view(tensor.shape))
+            torch._foreach_copy_(list(tensors), self.means(tensors))
 
     def deal(self, items: Sequence[Item], work: Callable[[Item], Result]) -> list[Result]:
         """Each item goes to one rank, with no padding, and every rank gets all results in order."""

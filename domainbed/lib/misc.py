@@ -1,8 +1,10 @@
 """For outside algorithms and scripts."""
 
 import operator
+import sys
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from domainbed.algorithms.base import Minibatches
+from domainbed import transcript
+from domainbed.algorithms.batch import Minibatches
+from domainbed.datasets.sampling import balancing_weights
 from domainbed.datasets.splits import shuffle_and_cut
-from domainbed.seeds import seed_hash
-
-__all__ = ["ParamDict", "random_pairs_of_minibatches", "seed_hash", "split_dataset"]
+from domainbed.seeds import seed_hash as seed_hash
 
 _Batch = tuple[Tensor, Tensor]
 
@@ -32,6 +34,37 @@ def random_pairs_of_minibatches(minibatches: Minibatches) -> list[tuple[_Batch, 
         ((x[: len(next_x)], y[: len(next_x)]), (next_x[: len(x)], next_y[: len(x)]))
         for (x, y), (next_x, next_y) in zip(ring, ring[1:] + ring[:1], strict=True)
     ]
+
+
+def make_weights_for_balanced_classes(dataset: Any) -> Tensor:
+    labels = np.array([int(dataset[index][1]) for index in range(len(dataset))])
+    return torch.from_numpy(balancing_weights(labels)).float()
+
+
+@torch.no_grad()
+def accuracy(network: Any, loader: Iterable[_Batch], weights: Tensor | None, device: Any) -> float:
+    """`weights` follow the loader's order. A single logit counts as class 1 above zero."""
+    network.eval()
+    hits = []
+    for x, y in loader:
+        logits = network.predict(x.to(device))
+        predicted = logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(1)
+        hits.append(predicted.cpu() == y.cpu().flatten())
+    network.train()
+    return float(np.average(torch.cat(hits), weights=None if weights is None else weights.cpu()))
+
+
+def print_row(row: Iterable[Any], colwidth: int = 10, latex: bool = False) -> None:
+    cells = (f"{cell:.10f}" if isinstance(cell, float | np.floating) else str(cell) for cell in row)
+    separator, end = (" & ", "\\\\") if latex else ("  ", "")
+    print(separator.join(f"{cell:{colwidth}.{colwidth}}" for cell in cells), end)
+
+
+class Tee(transcript.Tee):
+    """Writes to standard output and to a file."""
+
+    def __init__(self, fname: str | Path, mode: str = "a") -> None:
+        super().__init__(sys.stdout, open(fname, mode, 1, "utf-8"))  # noqa: SIM115
 
 
 def _keywise(operation: Callable[[Any, Any], Any]) -> Callable[["ParamDict", Any], "ParamDict"]:

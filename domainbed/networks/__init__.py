@@ -1,26 +1,30 @@
 """Featurizers and classifiers, under DomainBed's names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import Identity
 
 from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparams
 from domainbed.names import find_name
 from domainbed.networks.base import FeatureNetwork
 from domainbed.networks.pretrained import DinoV2, ResNet, published_backbone
-from domainbed.networks.small import MLP, MNIST_CNN
+from domainbed.networks.small import MLP, MNIST_CNN, ContextNet
 from domainbed.networks.wide_resnet import WideResNet
 
 __all__ = [
     "MLP",
     "MNIST_CNN",
     "Classifier",
+    "ContextNet",
     "DinoV2",
     "FeatureNetwork",
     "Featurizer",
+    "Identity",
     "ResNet",
+    "WholeFish",
     "WideResNet",
     "backbone_name",
 ]
@@ -47,7 +51,7 @@ def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
     return "wide_resnet" if side == 32 else "mnist_cnn"
 
 
-def Featurizer(input_shape: Sequence[int], hparams: Hparams) -> FeatureNetwork:
+def Featurizer(input_shape: Sequence[int], hparams: Hparams) -> FeatureNetwork | MLP:
     match backbone_name(input_shape, hparams):
         case "mlp":
             return MLP(math.prod(input_shape), hparams["mlp_width"], hparams)
@@ -69,3 +73,27 @@ def Classifier(in_features: int, out_features: int, is_nonlinear: bool = False) 
         nn.ReLU(),
         nn.Linear(in_features // 4, out_features),
     )
+
+
+class WholeFish(nn.Module):
+    """A featurizer and a classifier as one module."""
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        num_classes: int,
+        hparams: Hparams,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        super().__init__()
+        featurizer = Featurizer(input_shape, hparams)
+        classifier = Classifier(featurizer.n_outputs, num_classes, hparams["nonlinear_classifier"])
+        self.net = nn.Sequential(featurizer, classifier)
+        if weights is not None:
+            self.reset_weights(weights)
+
+    def reset_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.load_state_dict(weights)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x)

@@ -1,4 +1,4 @@
-"""The networks for flat inputs and for digits."""
+"""The networks for flat inputs, for digits, and for the context of a batch."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,9 @@ from domainbed.hyperparameters import Hparams
 from domainbed.networks.base import Dropout, FeatureNetwork
 
 
-class MLP(FeatureNetwork):
+class MLP(nn.Module):
+    """Also a discriminator, whose gradients are penalised: so float32, and never compiled."""
+
     def __init__(self, n_inputs: int, n_outputs: int, hparams: Hparams) -> None:
         super().__init__()
         width = hparams["mlp_width"]
@@ -18,10 +20,10 @@ class MLP(FeatureNetwork):
             nn.Linear(width, width) for _ in range(hparams["mlp_depth"] - 2)
         )
         self.output = nn.Linear(width, n_outputs)
-        self.dropout = Dropout(hparams["mlp_dropout"])
+        self.dropout: nn.Module = Dropout(hparams["mlp_dropout"])
         self.n_outputs = n_outputs
 
-    def features(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1)
         for layer in (self.input, *self.hiddens):
             x = F.relu(self.dropout(layer(x)))
@@ -49,3 +51,19 @@ class MNIST_CNN(FeatureNetwork):
             x = normalise(convolve(x).relu_())
         # Not x.mean(), whose gradient comes back channels-first and is copied at every layer.
         return F.avg_pool2d(x, x.shape[2:]).flatten(1)
+
+
+class ContextNet(FeatureNetwork):
+    """ARM's summary of an image, as one channel of the same size."""
+
+    n_outputs = 1
+
+    def __init__(self, input_shape: Sequence[int], width: int = 64) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for inputs in (input_shape[0], width):
+            layers += [nn.Conv2d(inputs, width, 5, padding=2), nn.BatchNorm2d(width), nn.ReLU()]
+        self.context_net = nn.Sequential(*layers, nn.Conv2d(width, 1, 5, padding=2))
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.context_net(x)

@@ -33,13 +33,15 @@ def _grid(table: Table, escape: Callable[[str], str], plus_minus: str) -> list[l
     ]
 
 
+def aligned(grid: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+
+
 def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:
     lines = list(notes)
     for table in tables:
-        grid = _grid(table, str, "+/-")
-        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        lines += ["", f"-------- {table.title}"]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+        lines += ["", f"-------- {table.title}", *aligned(_grid(table, str, "+/-"))]
         lines.append(table.caption)
     return "\n".join(lines) + "\n"
 

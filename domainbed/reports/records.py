@@ -15,7 +15,7 @@ _TRANSLATOR_PATHS = ("mbdg_model_path", "mbdg_config_path")
 _SEARCHED_FLAGS = ("hparams_seed", "stain_jitter", "lr_decay")
 _BACKBONE_SWITCHES = ("resnet18", "resnet50_augmix", "vit", "freeze_bn")
 _DATA_SETTINGS = (
-    *("holdout_fraction", "uda_holdout_fraction", "target_supervised", "organs"),
+    *("holdout_fraction", "uda_holdout_fraction", "target_supervised", "organs", "swad"),
     *("stand_in", "short_epoch", "split_scheme"),
 )
 
@@ -54,10 +54,17 @@ class RunResult:
         flags = [self.args.get(name) for name in _SEARCHED_FLAGS]
         return json.dumps([flags, hparams, self.summary.get("fixed_inputs")], sort_keys=True)
 
+    @cached_property
+    def candidates(self) -> list[Record]:
+        """The records that a rule chooses among: with SWAD, only that of the average."""
+        if swad := self.summary.get("swad"):  # such runs end early, each at a step of its own
+            return [self.records[-1] | {"step": swad["planned_steps"] - 1}]
+        return self.records
+
     def _budget(self) -> dict[str, Any]:
         if "n_epochs" in self.args:
             return {"epochs": self.args["n_epochs"]}
-        return {"steps": self.records[-1]["step"] + 1 if self.summary else self.args["steps"]}
+        return {"steps": self.candidates[-1]["step"] + 1 if self.summary else self.args["steps"]}
 
     @cached_property
     def conditions(self) -> dict[str, Any]:

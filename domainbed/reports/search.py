@@ -11,7 +11,7 @@ from domainbed.model_selection import METHODS, Score, mean
 from domainbed.reports.records import Collection, RunResult
 
 OWN_RULE = "own"  # segmentation and WILDS runs select their own checkpoint
-_ALWAYS_SHOWN = ("provenance", "target_supervised")
+_ALWAYS_SHOWN = ("provenance", "target_supervised", "swad")
 
 
 class Candidate(NamedTuple):
@@ -118,7 +118,7 @@ def _candidates(settings: dict[str, list[RunResult]], method: str) -> dict[str, 
 
 
 def _protocol_results(runs: list[RunResult], method: str) -> Iterator[tuple[str, Candidate]]:
-    records = {frozenset(run.test_envs): run.records for run in runs}
+    records = {frozenset(run.test_envs): run.candidates for run in runs}
     for run in runs:
         if len(run.test_envs) == 1:
             (env,), names = run.test_envs, run.domain_names

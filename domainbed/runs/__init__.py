@@ -2,7 +2,7 @@
 
 import argparse
 
-from domainbed.algorithms.registry import canonical_name, get_algorithm_class
+from domainbed.algorithms import algorithm_name, get_algorithm_class
 from domainbed.runs.base import Run
 from domainbed.runs.classifier import ClassifierRun
 from domainbed.runs.flags import resolve_data_flags
@@ -10,7 +10,7 @@ from domainbed.runs.flags import resolve_data_flags
 
 def prepare_run(args: argparse.Namespace) -> Run:
     """The run that `train`'s flags describe, checked and ready to execute."""
-    args.algorithm = canonical_name(args.algorithm)
+    args.algorithm = algorithm_name(args.algorithm)
     task = get_algorithm_class(args.algorithm).TASK
     resolve_data_flags(args, args.algorithm, task)
     if task == "segmentation":

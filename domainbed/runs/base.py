@@ -22,8 +22,9 @@ from domainbed.engine.world import world
 from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparams
 from domainbed.models import MODEL_FILES
-from domainbed.runs.transcript import transcript
+from domainbed.plugins import is_outside
 from domainbed.tasks.supervised import Setup
+from domainbed.transcript import transcript
 
 
 class Run(ABC):
@@ -46,7 +47,8 @@ class Run(ABC):
         args.selection = args.selection or self.algorithm_class.SELECTION
         if self.algorithm_class.ADAPTS:
             args.task = "domain_adaptation"
-        elif args.task == "domain_adaptation" and ":" not in args.algorithm:
+        may_adapt = self.algorithm_class.CAN_ADAPT or is_outside(self.algorithm_class)
+        if args.task == "domain_adaptation" and not may_adapt:
             raise UserError(f"{args.algorithm} cannot adapt: it reads no unlabelled images")
 
     def build(
@@ -60,6 +62,8 @@ class Run(ABC):
         """Make the algorithm, and name the folder. `identity` is what else decides the results."""
         args, self.schedule = self.args, schedule
         world().local_size(self.hparams["batch_size"], "batch_size")
+        if self.hparams["batch_size"] < (least := self.algorithm_class.MIN_BATCH_SIZE):
+            raise UserError(f"{args.algorithm} needs a batch_size of at least {least}")
         seed_everything(args.seed, "weights")
         self.algorithm = self.algorithm_class(
             input_shape, num_classes, num_domains, _RequiredHparams(self.hparams)

@@ -6,6 +6,7 @@ from typing import Any
 
 from domainbed.algorithms import ModelBased
 from domainbed.catalog import PROVENANCE_UNKNOWN
+from domainbed.datasets.outside import require_pixels
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.task import Schedule
 from domainbed.errors import UserError
@@ -15,6 +16,7 @@ from domainbed.runs.base import Run
 from domainbed.runs.flags import load_images, read_hparams, read_schedule
 from domainbed.tasks.classification import ClassificationTask
 from domainbed.tasks.supervised import Setup
+from domainbed.tasks.swad import SwadTask
 from domainbed.translators.supply import TranslatorSupply
 from munit import Translator
 
@@ -27,6 +29,8 @@ class ImageRun(Run):
 
     def find_translator(self, typed: Hparams | None) -> None:
         """`typed` holds the user's hyperparameters, or is None if no translator is needed."""
+        if typed is not None:
+            require_pixels(self.data.dataset)
         self.supply = None if typed is None else TranslatorSupply(self.data, typed, self.runtime)
         if self.supply:
             self.hparams["mbdg_model_path"] = str(self.supply.model_path)
@@ -51,7 +55,11 @@ class ImageRun(Run):
                 "translator": report,
             }
         )
-        description = {"class_names": dataset.class_names, "input_range": dataset.input_range}
+        description: dict[str, Any] = {
+            "class_names": dataset.class_names,
+            "input_range": dataset.input_range,
+        }
+        description |= {} if dataset.holds_pixels else {"takes_pixels": False}
         return self.setup(description, provenance), translator
 
     def fixed_inputs(self) -> dict[str, Any]:
@@ -83,7 +91,8 @@ class ClassifierRun(ImageRun):
         self.dataset = self.data.dataset
         self._check_splits()
         self.find_translator(typed if translates else None)
-        self.build_classifier(len(self.data.train_envs), read_schedule(args))
+        self.averages = self.hparams.get("swad", False)
+        self.build_classifier(len(self.data.train_envs), read_schedule(args, self.averages))
 
     def _check_splits(self) -> None:
         for split in self.data.validation_splits:
@@ -97,7 +106,7 @@ class ClassifierRun(ImageRun):
 
     def task(self) -> ClassificationTask:
         setup, translator = self.classifier_setup({})
-        return ClassificationTask(setup, self.data, translator)
+        return (SwadTask if self.averages else ClassificationTask)(setup, self.data, translator)
 
     def score_lines(self, summary: dict[str, Any]) -> list[str]:
         scores = summary["test"].items()

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 
 from domainbed import hparams_registry
+from domainbed.datasets.outside import require_pixels
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.world import world
 from domainbed.runs.flags import load_images, resolve_data_flags
-from domainbed.runs.transcript import transcript
+from domainbed.transcript import transcript
 from domainbed.translators.defaults import config_path, default_config_path
 from domainbed.translators.training import TranslatorRecipe
 from munit import load_config
@@ -19,6 +20,7 @@ def train_translator(args: argparse.Namespace) -> None:
     resolve_data_flags(args, "a translator", "classification")
     typed = {} if args.image_size is None else {"image_size": args.image_size}
     data = load_images(args, hparams_registry.checked_hparams("ERM", args.dataset, typed))
+    require_pixels(data.dataset)
     default = default_config_path(type(data.dataset), data.dataset.input_shape[-1])
     config = load_config(config_path(args.config) if args.config else default)
     config.max_iter = args.steps or config.max_iter

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
+from domainbed import catalog
 from domainbed.errors import UserError
 from sweeps.errors import SweepError
 
@@ -33,12 +34,12 @@ def fraction(text: str) -> float:
 
 def add_data_flags(parser: Parser) -> None:
     add = parser.add_argument_group("data").add_argument
-    add("--data_dir", help="the folder that holds the dataset")
+    add("--data_dir", help="the folder that holds the dataset, or a Manifest's file")
     add(
         "--dataset",
-        help="ColoredMNIST, RotatedMNIST, PACS, VLCS, Debug28, Debug224; ImageFolder for your own "
-        "images or Volumes for your own scans (default: the embedded ColoredDigits or "
-        "PelvicPhantom; with --data_dir, RotatedMNIST or Volumes)",
+        help=f"{', '.join(catalog.DOMAINS)}, or package.module:Class. The last three named are for "
+        "your own data (default: the embedded ColoredDigits or PelvicPhantom; with --data_dir, "
+        "RotatedMNIST or Volumes)",
     )
     add(
         "--test_envs",

@@ -9,7 +9,7 @@ from domainbed.scripts import common
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = common.Parser("domainbed.scripts.predict", __doc__)
     add = parser.add_argument
-    add("--run_dir", required=True, help="the --output_dir of a run of train")
+    add("--run_dir", required=True, help="the --output_dir of a run of train, or a model file")
     add("--input", required=True, help="a scan, a DICOM folder, an image, or a folder of these")
     add("--output", required=True, help="a folder for masks, or a .csv file for classes")
     add(

@@ -55,6 +55,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--steps", type=common.positive, help="passed to train")
     add("--hparams", help="passed to train")
     add("--holdout_fraction", type=common.fraction, default=0.2, help="passed to train")
+    add("--uda_holdout_fraction", type=common.fraction, help="passed to train")
     add("--seed", type=int, choices=[0], default=0, help="only 0: each job derives its own")
 
     add = parser.add_argument_group("where they run").add_argument

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
+from domainbed import catalog
 from domainbed.names import fold
 from domainbed.scripts import common
 
@@ -15,8 +16,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add(
         "--algorithm",
         default="ERM",
-        help="ERM (default), MBDG, MBDG_Reg, MBDG_DA, MBDA, UNet, DANN_UNet, "
-        "or package.module:Class",
+        help=f"{', '.join(catalog.ALGORITHM_ORDER)}, or package.module:Class (default: ERM)",
     )
     add(
         "--task",

@@ -1,6 +1,7 @@
 """Refusing a sweep's typos before any job starts. The registries that it asks import torch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from domainbed import hparams_registry
 from domainbed.algorithms import ALGORITHMS, get_algorithm_class
@@ -22,6 +23,17 @@ def default_datasets() -> list[str]:
     return [name for name, known in classes.items() if known.NEEDS_DATA_DIR and known.ENVIRONMENTS]
 
 
+def _require_data_dir(dataset: str, data_dir: str | None) -> None:
+    if get_dataset_class(dataset).NEEDS_DATA_DIR and not data_dir:
+        raise UserError(f"{dataset} needs --data_dir")
+
+
+def domain_names(dataset: str, data_dir: str | None) -> list[str]:
+    _require_data_dir(dataset, data_dir)
+    root = Path(data_dir or ".").expanduser()
+    return [names[0] for names in get_dataset_class(dataset).names_by_domain(root)]
+
+
 def check_jobs(jobs: Sequence[Job]) -> None:
     training = [job for job in jobs if job.module == TRAIN]
     for job in {tuple(job.flags): job for job in training}.values():
@@ -30,8 +42,7 @@ def check_jobs(jobs: Sequence[Job]) -> None:
     for algorithm, dataset, typed, data_dir in {
         tuple(map(job.flags.get, kinds)) for job in training
     }:
-        if get_dataset_class(str(dataset)).NEEDS_DATA_DIR and not data_dir:
-            raise UserError(f"{dataset} needs --data_dir")
+        _require_data_dir(str(dataset), data_dir)
         hparams = parse_hparams(typed)
         hparams_registry.checked_hparams(
             str(algorithm), str(dataset), hparams, with_translator=True

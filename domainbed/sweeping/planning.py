@@ -10,7 +10,6 @@ from typing import Any
 
 from domainbed import catalog
 from domainbed.errors import UserError
-from domainbed.files import visible_entries
 from domainbed.held_out import resolve_test_envs
 from domainbed.hyperparameters import parse_hparams
 from domainbed.names import require_name
@@ -36,6 +35,7 @@ def plan_jobs(args: argparse.Namespace) -> list[Job]:
 
 def _shared_flags(args: argparse.Namespace) -> Flags:
     given = {"steps": args.steps, "hparams": args.hparams}
+    given["uda_holdout_fraction"] = args.uda_holdout_fraction
     flags = {
         "holdout_fraction": args.holdout_fraction,
         "data_dir": args.data_dir,
@@ -48,8 +48,12 @@ def _algorithm_name(typed: str) -> str:
     return typed if ":" in typed else require_name(typed, catalog.ALGORITHM_ORDER, "algorithm")
 
 
+def _dataset_name(typed: str) -> str:
+    return typed if ":" in typed else require_name(typed, catalog.DOMAINS, "dataset")
+
+
 def _random_search(args: argparse.Namespace) -> Iterator[Flags]:
-    datasets = [require_name(name, catalog.DOMAINS, "dataset") for name in args.datasets]
+    datasets = list(map(_dataset_name, args.datasets))
     held_out = {dataset: _held_out_sets(dataset, args) for dataset in datasets}
     algorithms, shared = list(map(_algorithm_name, args.algorithms)), _shared_flags(args)
     for trial_seed, dataset, algorithm in product(range(args.n_trials), datasets, algorithms):
@@ -61,11 +65,11 @@ def _random_search(args: argparse.Namespace) -> Iterator[Flags]:
 
 
 def _domain_names(dataset: str, data_dir: str | None) -> Sequence[str]:
-    if catalog.DOMAINS[dataset]:
-        return catalog.DOMAINS[dataset]
-    if not data_dir:
-        raise UserError(f"{dataset} needs --data_dir")
-    return [path.name for path in visible_entries(Path(data_dir)) if path.is_dir()]
+    if known := catalog.DOMAINS.get(dataset):
+        return known
+    from domainbed.sweeping.checks import domain_names
+
+    return domain_names(dataset, data_dir)
 
 
 def _held_out_sets(dataset: str, args: argparse.Namespace) -> list[list[Any]]:
@@ -78,7 +82,7 @@ def _held_out_sets(dataset: str, args: argparse.Namespace) -> list[list[Any]]:
     if args.test_envs:
         wanted = {resolve_test_envs([typed], list(zip(names)))[0] for typed in args.test_envs}
         sets = [held_out for held_out in sets if wanted.intersection(held_out)]
-    if not catalog.DOMAINS[dataset] and any(name.isdecimal() for name in names):
+    if not catalog.DOMAINS.get(dataset) and any(name.isdecimal() for name in names):
         return [[f"#{env}" for env in held_out] for held_out in sorted(sets)]  # or read as names
     return list(map(list, sorted(sets)))
 
@@ -99,7 +103,7 @@ def _from_grid(point: Point, args: argparse.Namespace) -> tuple[str, Flags]:
 
     if not flags.keys() >= {"dataset", "algorithm", "test_envs"}:
         raise UserError("a grid needs the flags dataset, algorithm and test_envs")
-    flags["dataset"] = require_name(str(flags["dataset"]), catalog.DOMAINS, "dataset")
+    flags["dataset"] = _dataset_name(str(flags["dataset"]))
     flags["algorithm"] = _algorithm_name(str(flags["algorithm"]))
     if not isinstance(flags["test_envs"], list):
         flags["test_envs"] = [flags["test_envs"]]

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from domainbed.algorithms.base import Minibatches
+from domainbed.algorithms.batch import Minibatches
 from domainbed.datasets.augmentation import DRAWS_PER_IMAGE
+from domainbed.datasets.base import to_pixels
 from domainbed.datasets.sampling import Sampler
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore, to_pixels
+from domainbed.datasets.store import ImageStore
 from domainbed.engine.world import world
 from domainbed.files import cache_folder
 from domainbed.model_selection import Record, training_domain_validation, translated_validation
@@ -89,9 +90,7 @@ class ClassificationTask(ImageTask):
                     (styled * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy().tobytes()
                 )
             file.flush()
-            store = ImageStore(
-                {split.env: np.memmap(file, np.uint8, "r", shape=shape)}, self.runtime
-            )
+            store = self.store_for({split.env: np.memmap(file, np.uint8, "r", shape=shape)})
         return _Scored(store, positions, self.data.labels(split))
 
     def fetch(self, step: int) -> tuple[Tensor, ...]:

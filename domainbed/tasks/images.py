@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.algorithms import ModelBased
-from domainbed.algorithms.registry import is_capturable
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.datasets.store import ImageStore
 from domainbed.engine.world import world
@@ -28,15 +27,16 @@ class ImageTask(SupervisedTask):
         data: SplitDataset,
         translator: Translator | None,
     ) -> None:
-        # Outside algorithms call .view() on images and gradients, which channels-last breaks.
-        channels_last = is_capturable(type(setup.algorithm)) and not setup.runtime.eager
-        super().__init__(setup, rules, channels_last)
+        super().__init__(setup, rules)
         self.data, self.translator, dataset = data, translator, data.dataset
-        self.inputs = NetworkInputs(dataset.input_range, channels_last).to(self.runtime.device)
-        images = {env: domain.images for env, domain in enumerate(dataset.datasets)}
-        self.store = ImageStore(images, self.runtime)
+        channels_last = self.runtime.uses_channels_last(self.algorithm)
+        self.inputs = NetworkInputs(dataset, channels_last).to(self.runtime.device)
+        self.store = self.store_for(dict(enumerate(domain.images for domain in dataset.datasets)))
         if translator is not None and isinstance(self.algorithm, ModelBased):
             self.algorithm.use_translator(partial(self.inputs.translated, translator))
+
+    def store_for(self, images_by_env: dict[int, np.ndarray]) -> ImageStore:
+        return ImageStore(images_by_env, self.runtime, self.algorithm.prediction_batch_size)
 
     def labelled_batch(self, drawn: list[Split]) -> tuple[Tensor, Tensor]:
         labels = np.concatenate([self.data.labels(split) for split in drawn])
@@ -46,8 +46,11 @@ class ImageTask(SupervisedTask):
         featurizers = [m for m in self.algorithm.modules() if isinstance(m, FeatureNetwork)]
         return [self.inputs, *featurizers, *([self.translator.network] if self.translator else [])]
 
-    def predict_classes(self, store: ImageStore, split: Split) -> np.ndarray:
+    def predict_logits(self, store: ImageStore, split: Split) -> Tensor:
         def predict(batch: Split) -> Tensor:
-            return self.algorithm.predict(self.inputs(store.take([batch]))).argmax(1)
+            return self.algorithm.predict(self.inputs(store.take([batch])))
 
-        return torch.cat(world().deal(store.batches(split), predict)).cpu().numpy()
+        return torch.cat(world().deal(store.batches(split), predict)).cpu()
+
+    def predict_classes(self, store: ImageStore, split: Split) -> np.ndarray:
+        return self.predict_logits(store, split).argmax(1).numpy()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.datasets.augmentation import augment
-from domainbed.datasets.store import to_pixels
+from domainbed.datasets.base import MultipleDomainDataset, to_pixels
 from domainbed.engine.world import world
 from munit import Translator
 from munit.pixels import PixelRange
@@ -16,19 +16,21 @@ class NetworkInputs(nn.Module):
     Random draws come in as arguments, so that compiling this module does not change them.
     """
 
-    def __init__(self, input_range: str, channels_last: bool) -> None:
+    def __init__(self, dataset: MultipleDomainDataset, channels_last: bool) -> None:
         super().__init__()
-        self.range = PixelRange(input_range)
+        self.range = PixelRange(dataset.input_range)
+        self.shape, self.crops = tuple(dataset.input_shape), dataset.CROPPED
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
 
     def forward(self, images: Tensor, augmentation_draws: Tensor | None = None) -> Tensor:
         pixels = to_pixels(images)
         if augmentation_draws is not None:
-            pixels = augment(pixels.contiguous(), augmentation_draws)
+            pixels = augment(pixels.contiguous(), augmentation_draws, self.crops)
         return self.from_pixels(pixels)
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
-        return self.range(pixels).contiguous(memory_format=self.layout)
+        inputs = self.range(pixels).contiguous(memory_format=self.layout)
+        return inputs if len(self.shape) == 3 else inputs.reshape(-1, *self.shape)
 
     def translated(self, translator: Translator, inputs: Tensor) -> Tensor:
         styles = world().randn(len(inputs), translator.style_dim, device=inputs.device)

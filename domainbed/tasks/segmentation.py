@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from domainbed.algorithms.base import Minibatches
-from domainbed.algorithms.registry import is_capturable
+from domainbed.algorithms.batch import Minibatches
 from domainbed.engine.progress import progress_bar
 from domainbed.engine.world import world
 from domainbed.model_selection import Record, training_domain_validation
@@ -33,7 +32,7 @@ class SegmentationTask(SupervisedTask):
     def __init__(self, setup: Setup, splits: CaseSplits, domain_names: list[str]) -> None:
         validation = training_domain_validation(list(splits.validation), "dice")
         rules = {"validation": validation} if splits.validation else {}
-        super().__init__(setup, rules, channels_last=is_capturable(type(setup.algorithm)))
+        super().__init__(setup, rules)
         self.splits, self.domain_names = splits, domain_names
         self.segmenter = Segmenter(self.algorithm)
         self.affine = AffineAugmentation(self.hparams).to(self.runtime.device)

@@ -31,9 +31,9 @@ class Setup:
 class SupervisedTask(Task):
     metric_title: str
 
-    def __init__(self, setup: Setup, rules: dict[str, Rule], channels_last: bool) -> None:
+    def __init__(self, setup: Setup, rules: dict[str, Rule]) -> None:
         """`rules` are those that this run's scores allow, by their names in --selection."""
-        algorithm = setup.runtime.place(setup.algorithm, channels_last)
+        algorithm = setup.runtime.place(setup.algorithm)
         super().__init__(algorithm, setup.runtime, setup.schedule)
         self.setup, self.args, self.hparams = setup, setup.args, setup.hparams
         self.title = self.args["algorithm"]

@@ -9,10 +9,11 @@ import torch
 from munch import Munch
 from torch import Tensor, nn
 
-from domainbed.algorithms.base import Minibatches
+from domainbed.algorithms.batch import Minibatches
 from domainbed.checkpoints import save_checkpoint
+from domainbed.datasets.base import to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore, to_pixels
+from domainbed.datasets.store import ImageStore
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.task import Schedule, Task
 from domainbed.engine.world import world

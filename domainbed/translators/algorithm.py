@@ -9,7 +9,8 @@ import torch
 from munch import Munch
 from torch import Tensor, nn
 
-from domainbed.algorithms.base import Algorithm, Minibatches, Terms
+from domainbed.algorithms.base import Algorithm, Terms
+from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.descent import cosine_decay, minimise, stepwise_decay
 from domainbed.algorithms.registry import capturable, distributable
 from domainbed.engine.world import world

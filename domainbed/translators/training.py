@@ -1,6 +1,7 @@
 """Training a translator until one passes its checks."""
 
 import shutil
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,7 @@ class TranslatorRecipe:
                 shutil.copyfile(attempt / source, scratch)
 
 
-def _completed(config: Munch, input_shape: tuple[int, int, int]) -> Munch:
+def _completed(config: Munch, input_shape: Sequence[int]) -> Munch:
     """The config with the choices that it leaves open made, once it is known to fit the images."""
     check_trainable(config)
     channels = config.input_dim_a or input_shape[0]

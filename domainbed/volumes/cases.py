@@ -87,7 +87,10 @@ class Case:
         scans = [path for path in (self.image_path, self.mask_path) if path]
         place = short_digest(b"\0".join(os.fsencode(scan.resolve()) for scan in scans))
         folder, files = cache_folder() / "volumes" / place, chain(*map(files_of, scans))
-        return folder / f"v{CACHE_FORMAT}-{listing_digest(list(map(str, files)))}"
+        return (
+            folder
+            / f"v{CACHE_FORMAT}-{listing_digest(list(map(str, files)), self.image_path.parents[1])}"
+        )
 
     def _stem(self, *settings: object) -> Path:
         digest = short_digest(repr((self.npy_spacing, *settings)).encode())

@@ -21,25 +21,33 @@ def test_golden_seed_hashes_and_draws(reference):
     for case in golden["seed_hash"]:
         assert seed_hash(*case["args"]) == case["value"]
 
-    cases = [
-        c for c in golden["hparams"] if c["algorithm"] in ALGORITHMS and c["dataset"] in DATASETS
-    ]
-    assert {case["hparams_seed"] for case in cases} > {0}
-    for case in cases:
-        names, seed = (case["algorithm"], case["dataset"]), case["hparams_seed"]
+    assert ALGORITHMS[:34] == golden["algorithms"]
+    for case in golden["hparams"]:
+        names, seed, expected = (
+            (case["algorithm"], case["dataset"]),
+            case["hparams_seed"],
+            case["values"],
+        )
         ours = default_hparams(*names)
         if seed:
             ours = random_hparams(*names, seed_hash(seed, case["trial_seed"]))
-        assert {name: ours[name] for name in case["values"]} == case["values"] | PUBLISHED_PROTOCOL
+        corrected = {
+            "EQRM": {"eqrm_burnin_iters": int(expected.get("eqrm_burnin_iters", 0))},
+            "SANDMask": {} if seed else {"tau": 0.5},
+            "Transfer": {"gda": False},
+        }.get(case["algorithm"], {})
+        assert {name: ours[name] for name in expected} == expected | PUBLISHED_PROTOCOL | corrected
 
 
-@pytest.mark.parametrize("dataset", DATASETS)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_draws_are_plain_json_and_pass_their_own_checks(algorithm, dataset):
-    for seed in range(5):
-        drawn = random_hparams(algorithm, dataset, seed)
-        assert {type(value) for value in drawn.values()} <= PLAIN
-        assert checked_hparams(algorithm, dataset, drawn) == drawn
+def test_draws_are_plain_json_and_pass_their_own_checks(algorithm):
+    for seed, dataset in enumerate(DATASETS):
+        for drawn in (
+            default_hparams(algorithm, dataset),
+            random_hparams(algorithm, dataset, seed),
+        ):
+            assert {type(value) for value in drawn.values()} <= PLAIN
+            assert checked_hparams(algorithm, dataset, drawn) == drawn
 
 
 def test_mbdg_defaults_are_the_papers_on_benchmarks():

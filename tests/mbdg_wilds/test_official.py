@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from mbdg_wilds import official
+from domainbed.datasets import wilds_package
 from mbdg_wilds.data import WILDS
 from tests.helpers import run_wilds
 
@@ -47,7 +47,7 @@ def source(request, reference, tmp_path):
     for path in make(reference / "data/wilds_rows", tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 256, (16, 16, 3), dtype=np.uint8)).save(path)
-    return official.open_dataset(request.param, tmp_path, "official", download=False)
+    return wilds_package.open_dataset(request.param, tmp_path, "official", download=False)
 
 
 def test_our_splits_hold_the_images_and_labels_of_wilds_subsets(source):
@@ -63,7 +63,7 @@ def test_the_summary_has_the_official_metrics_of_the_prediction_file(source, ref
     summary = run_wilds(folder, dataset=name, data_root=tmp_path, trial_index=4, batch_size=8)
     predicted = np.loadtxt(folder / name / f"{name}_split:test_seed:4_epoch:best_pred.csv", int)
     subset, metrics = source.get_subset("test"), summary["test"]["test"]
-    assert metrics == official.evaluate(source, subset.indices, predicted)
+    assert metrics == wilds_package.evaluate(source, subset.indices, predicted)
     assert metrics["acc_avg"] == pytest.approx((predicted == subset.y_array.numpy()).mean())
     assert len(list((folder / name).iterdir())) == len(source.split_dict) - 1
     rows = csv.DictReader((folder / "groups.csv").read_text().splitlines())
@@ -78,14 +78,14 @@ def test_worst_region_accuracy_by_hand(source, reference):
     by_region = defaultdict(list)
     for region, is_right in zip(expected.region, right, strict=True):
         by_region[region].append(is_right)
-    metrics = official.evaluate(source, np.arange(len(right)), expected.y.to_numpy() + ~right)
+    metrics = wilds_package.evaluate(source, np.arange(len(right)), expected.y.to_numpy() + ~right)
     worst = min(fmean(hits) for region, hits in by_region.items() if region != "Other")
     assert metrics["acc_worst_region"] == pytest.approx(worst)
 
 
 def test_importing_wilds_starts_no_version_check_and_keeps_the_pixel_limit():
     script = (
-        "from mbdg_wilds.official import dataset_modules, Image;"
+        "from domainbed.datasets.wilds_package import dataset_modules, Image;"
         "limit = Image.MAX_IMAGE_PIXELS; dataset_modules(); import wilds.version;"
         "assert wilds.version.check_outdated is None and Image.MAX_IMAGE_PIXELS == limit"
     )

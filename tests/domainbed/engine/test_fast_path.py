@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from domainbed.algorithms import ALGORITHMS
 from domainbed.engine.runtime import Runtime
@@ -10,10 +9,26 @@ from domainbed.engine.steps import CapturedStep, Stepper
 from domainbed.tasks.translation import TranslationTask
 from domainbed.translators.training import TranslatorRecipe
 from munit import load_config
-from tests.helpers import assert_same_models, computed_records, prepare_run, run_train, with_hparams
+from tests.emulated_graphs import emulate_graphs
+from tests.helpers import (
+    assert_identical,
+    assert_same_models,
+    computed_records,
+    prepare_run,
+    run_train,
+    switching_at,
+    with_hparams,
+)
 from tests.run_commands import default_dtype
 
-KINDS = [*ALGORITHMS, "MUNIT"]
+ADAPTING = {"task": "domain_adaptation", "uda_holdout_fraction": 0.5}
+VARIANTS = {
+    "penalised": {"grad_penalty": 1, "mlp_dropout": 0.5},
+    "lars": {"lars": True},
+    "projected": {"is_project": True, "is_normalized": True, "is_flipped": False},
+}
+KINDS = [*ALGORITHMS, "MUNIT", "CDANN adapting", "MMD adapting", "DANN penalised"]
+KINDS += ["ERMPlusPlus lars", "CAD projected"]
 
 
 @pytest.fixture
@@ -23,10 +38,13 @@ def make_task(request, on_tree, tiny_config, tmp_path):
             on_scans = request.getfixturevalue("on_scans")
             return prepare_run(tmp_path / "run", **on_scans | flags | {"algorithm": kind}).task()
         # One channel to a norm group, or long Adam steps, turn rounding into different runs.
-        flags = (
-            with_hparams(on_tree, cnn_width=16, lr=1e-3) | flags | {"translated_validation": True}
-        )
-        run = prepare_run(tmp_path / "run", **flags | {"algorithm": kind.replace("MUNIT", "ERM")})
+        algorithm, _, variant = kind.replace("MUNIT", "ERM").partition(" ")
+        hparams = {"cnn_width": 16, "lr": 1e-3, "mlp_width": 16} | switching_at(5, algorithm)
+        own = with_hparams(on_tree, **hparams | VARIANTS.get(variant, {})) | flags
+        own |= ADAPTING if variant == "adapting" else {}
+        if not algorithm.startswith("MBD"):
+            del own["hparams"]["mbdg_config_path"]
+        run = prepare_run(tmp_path / "run", **own | {"algorithm": algorithm})
         if kind != "MUNIT":
             return run.task()
         config = TranslatorRecipe(run.data, load_config(tiny_config)).config
@@ -36,7 +54,7 @@ def make_task(request, on_tree, tiny_config, tmp_path):
     return make
 
 
-def losses(task, steps=8):
+def losses(task, steps=11):
     take_step = Stepper(task)
     return [{name: float(term) for name, term in take_step(n).items()} for n in range(steps)]
 
@@ -62,34 +80,29 @@ def test_bf16_steps_follow_float32_ones(make_task, kind, monkeypatch):
     assert_follows(rounded, exact, 0.05)
 
 
-class Operations(TorchDispatchMode):
-    """Records each operation with its Python arguments: all that a CUDA graph would freeze."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        plain = [arg for arg in (*args, *(kwargs or {}).values()) if isinstance(arg, int | float)]
-        self.calls.append((operation.__name__.split(".")[0], plain))
-        return operation(*args, **(kwargs or {}))
-
-
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_step_never_waits_for_the_device_and_repeats_the_same_operations(make_task, kind):
-    take_step, steps = Stepper(task := make_task(kind)), []
-    take_step(0)
-    for step in range(1, 7):
-        batch = task.fetch(step)
-        with Operations() as operations:
-            task.algorithm.update(*task.prepare(*batch))
-        steps.append(operations.calls)
-    assert all(calls == steps[0] for calls in steps)
-    host_traffic = {"_local_scalar_dense", "lift_fresh", "nonzero", "masked_select", "equal"}
-    assert not host_traffic & {name for name, _ in steps[0]}
+def test_replays_of_an_emulated_graph_equal_plain_steps(make_task, kind, monkeypatch):
+    plain = make_task(kind)
+    expected, graphs = losses(plain), emulate_graphs(monkeypatch)
+    replayed = make_task(kind)
+    assert losses(replayed) == expected
+    assert_identical(replayed.algorithm.state_dict(), plain.algorithm.state_dict())
+    assert graphs
+    assert all(graph.replays > 1 for graph in graphs)
 
 
-@pytest.mark.parametrize("kind", ["MBDG", "MUNIT", "DANN_UNet"])
+@pytest.mark.parametrize(
+    ("draw", "complaint"),
+    [(lambda x: x.sum().item(), "_local_scalar_dense"), (lambda x: torch.rand(()), "on the host")],
+)
+def test_the_emulated_graph_refuses_what_a_real_one_would_get_wrong(monkeypatch, draw, complaint):
+    emulate_graphs(monkeypatch)
+    step = CapturedStep(lambda x: {"value": x * draw(x)})
+    with pytest.raises(AssertionError, match=complaint):
+        list(map(step, torch.ones(5, 1)))
+
+
+@pytest.mark.parametrize("kind", ["MBDG", "MUNIT", "DANN_UNet", "ARM", "DANN penalised"])
 def test_the_modules_to_compile_trace_whole_and_keep_their_keys(make_task, kind):
     expected, task = losses(make_task(kind), steps=2), make_task(kind)
     keys = list(task.algorithm.state_dict())

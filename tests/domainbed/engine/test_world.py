@@ -9,6 +9,7 @@ from mbdg_wilds.stand_in import write_camelyon17
 from tests.helpers import as_argv, computed_records, with_hparams
 from tests.processes import finish, torchrun
 from tests.run_commands import run_commands
+from tests.step_all import step_all
 
 TRAIN = "domainbed.scripts.train"
 
@@ -64,3 +65,10 @@ def test_several_processes_compute_what_one_does(count, on_tree, on_scans, tiny_
         both = [computed_records(folder / records) for folder in (together, alone)]
         for ours, expected in zip(*both, strict=True):
             assert ours == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+def test_every_algorithm_takes_the_same_steps_in_three_processes(tree, tmp_path):
+    finish(torchrun(3, "tests.step_all", str(tree), str(tmp_path / "together.pt")))
+    together, alone = torch.load(tmp_path / "together.pt"), step_all(tree)
+    assert len(alone) > 34
+    torch.testing.assert_close(together, alone, rtol=1e-6, atol=1e-6)

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import domainbed
-from domainbed.datasets.store import to_pixels
+from domainbed.datasets.base import to_pixels
 from domainbed.model_selection import training_domain_validation
 from domainbed.tasks import classification
 from domainbed.tasks.translation import probe_pixels

@@ -47,7 +47,7 @@ def open_dataset(name: str, root: Path, split_scheme: str, download: bool) -> An
     version = max(dataset_class._versions_dict)
     release = root / f"{name}_v{version}" / f"RELEASE_v{version}.txt"
     if not (download or release.exists()):
-        raise UserError(f"{release} does not exist; check --data-root, or pass --download")
+        raise UserError(f"{release} does not exist; check the data folder, or download the dataset")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -77,6 +77,5 @@ def evaluate(dataset: Any, indices: np.ndarray, predicted: np.ndarray) -> dict[s
     return {name: float(value) for name, value in results.items()}
 
 
-def class_names(dataset: Any) -> list[str]:
-    is_fmow = dataset.dataset_name == "fmow"
-    return list(dataset_modules()[1].categories) if is_fmow else ["normal", "tumour"]
+def class_names(name: str) -> list[str]:
+    return list(dataset_modules()[1].categories) if name == "fmow" else ["normal", "tumour"]

@@ -5,13 +5,13 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 from domainbed.engine.world import world
 
 
-class _Tee:
-    def __init__(self, stream: TextIO, copy: TextIO) -> None:
+class Tee:
+    def __init__(self, stream: TextIO, copy: IO[str]) -> None:
         self._stream, self._copy = stream, copy
 
     def write(self, text: str) -> int:
@@ -32,8 +32,8 @@ def transcript(folder: Path) -> Iterator[None]:
     with (
         (folder / "out.txt").open("a", 1, "utf-8", "backslashreplace") as out,
         (folder / "err.txt").open("a", 1, "utf-8", "backslashreplace") as err,
-        redirect_stdout(_Tee(sys.stdout, out)),
-        redirect_stderr(_Tee(sys.stderr, err)),
+        redirect_stdout(Tee(sys.stdout, out)),
+        redirect_stderr(Tee(sys.stderr, err)),
     ):
         try:
             yield

@@ -1,0 +1,76 @@
+"""CUDA graphs without a GPU. A replay repeats the captured operations on the captured memory.
+
+Like a real one it runs no Python, so numbers, choices and numpy's draws are frozen.
+"""
+
+from contextlib import contextmanager, nullcontext
+from unittest.mock import Mock
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from domainbed.engine.runtime import Runtime
+
+HOST_TRAFFIC = {"_local_scalar_dense", "lift_fresh", "nonzero", "masked_select", "equal"}
+FACTORIES = {
+    *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.tensor, torch.as_tensor),
+    *(torch.arange, torch.eye, torch.full, torch.ones, torch.zeros, torch.linspace, torch.logspace),
+}
+
+
+class NothingOnTheHost(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        assert function not in FACTORIES or "device" in kwargs, f"{function} is on the host"
+        return function(*args, **kwargs)
+
+
+def memory_of(values):
+    return tree_map_only(torch.Tensor, torch.Tensor.detach, values)
+
+
+class Graph(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls, self.replays = [], 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.__name__.split(".")[0]
+        assert name not in HOST_TRAFFIC, f"{name} waits for the device"
+        if name.startswith("index"):
+            assert not any(getattr(a, "dtype", 0) == torch.bool for a in tree_leaves(args))
+        inputs = memory_of((args, kwargs or {}))
+        outputs = operation(*args, **(kwargs or {}))
+        is_reshaping = operation.is_view or torch.Tag.inplace_view in operation.tags
+        if not is_reshaping and operation.namespace == "aten":
+            self.calls.append((operation, inputs, memory_of(outputs)))
+        return outputs
+
+    def replay(self):
+        self.replays += 1
+        if self.replays == 1:  # unlike a real capture, this one has already done the work
+            return
+        for operation, (args, kwargs), outputs in self.calls:
+            fresh = operation(*args, **kwargs)
+            for kept, new in zip(tree_leaves(outputs), tree_leaves(fresh), strict=True):
+                if torch.is_tensor(kept) and kept.data_ptr() != new.data_ptr():
+                    kept.copy_(new)
+
+
+def emulate_graphs(monkeypatch):
+    """Returns a list, which gains every graph that is captured."""
+    graphs = []
+
+    @contextmanager
+    def capture(graph, stream):
+        graphs.append(graph)
+        with NothingOnTheHost(), graph:
+            yield
+
+    monkeypatch.setattr(Runtime, "captures", True)
+    replacements = {"CUDAGraph": Graph, "graph": capture, "stream": nullcontext}
+    for name, replacement in (replacements | {"Stream": Mock, "current_stream": Mock}).items():
+        monkeypatch.setattr(torch.cuda, name, replacement)
+    return graphs
