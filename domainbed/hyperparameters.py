@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -99,9 +100,17 @@ class Hparam:
         return next((need for need, met in needs.items() if not met), None)
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Hparams:
+    names = [name for name, _ in pairs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{repeated[0]!r} is given twice")
+    return dict(pairs)
+
+
 def parse_hparams(text: str | None) -> Hparams:
+    """Read as bytes, so that the byte-order mark of a pasted file does no harm."""
     try:
-        typed = json.loads(text or "{}")
+        typed = json.loads(os.fsencode(text or "{}"), object_pairs_hook=_without_repeats)
     except ValueError as error:
         raise UserError(f"--hparams is not valid JSON: {error}") from None
     if not isinstance(typed, dict):

@@ -22,14 +22,19 @@ _FIXED = {
 def _parser() -> common.Parser:
     parser = common.Parser("mbdg_wilds", _DESCRIPTION)
     add = parser.add_argument_group("data").add_argument
-    add("--dataset", required=True, type=str.lower, choices=list(RECIPES))
-    add("--data-root", help="the folder that holds camelyon17_v1.0 or fmow_v1.1")
+    add("--dataset", required=True, type=str.lower, choices=list(RECIPES), help="the benchmark")
+    add("--data-root", "--data_dir", help="the folder that holds camelyon17_v1.0 or fmow_v1.1")
     add("--download", action="store_true", help="fetch the dataset if it is absent")
     add("--stand-in", action="store_true", help="use small synthetic data and a small network")
     for name in RECIPES:
         add(f"--{name}-split-scheme", default="official", help="official or mixed-to-test")
     add("--short-epoch", action="store_true", help="use the first 1,000 images of each split")
-    add("--image-size", type=int, help="resize to this side (default: 96 or 224, as stored)")
+    add(
+        "--image-size",
+        "--image_size",
+        type=int,
+        help="resize to this side (default: 96 or 224, as stored)",
+    )
     add(
         "--stain-jitter",
         type=common.fraction,
@@ -41,17 +46,28 @@ def _parser() -> common.Parser:
     )
 
     add = parser.add_argument_group("training").add_argument
-    add("--train-alg", default="ERM", help="any classifier of domainbed's train (default: ERM)")
+    add(
+        "--train-alg",
+        "--algorithm",
+        default="ERM",
+        help="any classifier of domainbed's train (default: ERM)",
+    )
     add("--architecture", help="densenet (default), resnet18, resnet50, or any timm model")
     add("--pretrained", action=argparse.BooleanOptionalAction, help="start from ImageNet weights")
     add("--batch-size", type=common.positive, help="for each process (default: 32)")
-    add("--n-epochs", type=common.positive, help="default: 10 or 60")
+    add("--n-epochs", type=common.positive, help="passes over the data (default: 10 or 60)")
     add("--optim", type=str.lower, choices=["sgd", "adam", "adadelta"], help="default: sgd or adam")
-    add("--lr", type=float, help="default: 1e-3 or 1e-4")
+    add("--lr", type=float, help="the learning rate (default: 1e-3 or 1e-4)")
     add("--lr-decay", type=float, help="a factor applied after each epoch (default: 1 or 0.96)")
     add("--momentum", type=float, help="for SGD (default: 0.9)")
     add("--weight-decay", type=float, help="default: 0.01 or 0")
-    add("--trial-index", type=int, default=0, help="seeds everything, and names prediction files")
+    add(
+        "--trial-index",
+        "--trial_seed",
+        type=int,
+        default=0,
+        help="seeds everything, and names prediction files",
+    )
     add("--hparams", help="a JSON object of further hyperparameters, as for domainbed's train")
 
     add = parser.add_argument_group("model-based algorithms").add_argument
@@ -69,7 +85,12 @@ def _parser() -> common.Parser:
     add("--dual-lr", help="refused: use --mbdg-dual-step-size")
 
     add = parser.add_argument_group("results").add_argument
-    add("--results-path", default="results", help="the run's folder (default: %(default)s)")
+    add(
+        "--results-path",
+        "--output_dir",
+        default="results",
+        help="the run's folder (default: %(default)s)",
+    )
     add("--logging-root", help="a folder for a second copy of out.txt and err.txt")
     add("--log-interval", type=common.positive, default=100, help="steps between lines of progress")
 

@@ -57,7 +57,10 @@ class SweepFolder:
         with FileLock(Path(self.root, ".planning")):
             by_name = {job.name: job for job in (*self.planned_jobs(), *jobs)}
             scratch = self._plan.with_name(".partial-sweep.json")
-            scratch.write_text(json.dumps({"format": PLAN_FORMAT, "jobs": list(by_name.values())}))
+            with scratch.open("w") as file:
+                file.write(json.dumps({"format": PLAN_FORMAT, "jobs": list(by_name.values())}))
+                file.flush()
+                os.fsync(file.fileno())
             scratch.replace(self._plan)
 
     @contextmanager

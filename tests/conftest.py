@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
+from domainbed.datasets.mnist import read_embedded_digits
+from tests.file_server import FileServer
 from tests.helpers import TINY_TRANSLATOR, make_image_tree
 
 
@@ -35,6 +38,24 @@ def reference():
 @pytest.fixture
 def tree(tmp_path):
     return make_image_tree(tmp_path / "my imagés")
+
+
+@pytest.fixture(scope="session")
+def digit_tree(tmp_path_factory):
+    """Sixty real MNIST digits, dealt out to the same three domains."""
+    root, (images, digits) = tmp_path_factory.mktemp("digits"), read_embedded_digits()
+    for digit in (0, 1):
+        for number, image in enumerate(images[digits == digit][:30].numpy()):
+            folder = root / ("east", "north", "west")[number % 3] / str(digit)
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{number}.png")
+    return root
+
+
+@pytest.fixture
+def server():
+    with FileServer() as running:
+        yield running
 
 
 @pytest.fixture

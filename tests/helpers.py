@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import numpy as np
@@ -70,6 +71,27 @@ def prepare_run(output_dir, **flags):
 
 def run_train(output_dir, **flags):
     return prepare_run(output_dir, **flags).execute()
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_until_write(count, monkeypatch, folder, flags):
+    """Stop just before the nth file reaches the disk. False if the run ends first."""
+    writes = iter(range(count))
+
+    def sync_or_die(descriptor):
+        if next(writes, None) is None:
+            raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync_or_die)
+        try:
+            run_train(folder, **flags)
+        except Killed:
+            return True
+    return False
 
 
 def refusal(output_dir, **flags):

@@ -52,7 +52,10 @@ class RunFolder:
             raise UserError(f"another run is using {self.path}") from None
         self._refuse_other_results()
         if not self._has_results():
-            write_json(self.path / "run.json", self._configuration)
+            self.write_configuration()
+
+    def write_configuration(self) -> None:
+        write_json(self.path / "run.json", self._configuration)
 
     def _has_results(self) -> bool:
         return any(any(self.path.glob(pattern)) for pattern in _RESULT_PATTERNS)
@@ -79,7 +82,10 @@ class RunFolder:
         if not self._checkpoint.exists():
             self._results.unlink(missing_ok=True)
             return [], {}
-        checkpoint = load_checkpoint(self._checkpoint)
+        try:
+            checkpoint = load_checkpoint(self._checkpoint)
+        except UserError as error:
+            raise UserError(f"{error}; delete it to start the run again") from error
         lines = self._results.read_bytes().splitlines(keepends=True)[: checkpoint["records"]]
         if sum(line.endswith(b"\n") for line in lines) < checkpoint["records"]:
             raise UserError(f"{self._results} lacks records; delete checkpoint.pt to start again")
@@ -103,7 +109,10 @@ class RunFolder:
 
     @leader_only
     def read_summary(self) -> dict[str, Any]:
-        return json.loads((self.path / "summary.json").read_bytes())
+        try:
+            return json.loads((self.path / "summary.json").read_bytes())
+        except ValueError:
+            raise UserError(f"{self.path / 'summary.json'} is damaged") from None
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:

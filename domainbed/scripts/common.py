@@ -10,6 +10,8 @@ from domainbed import catalog
 from domainbed.errors import UserError
 from sweeps.errors import SweepError
 
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|_ALLOC_FAILED")
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None) -> None:
@@ -84,12 +86,11 @@ def run_command(main: Callable[[], object]) -> None:
     except (UserError, SweepError, OSError) as error:
         _refuse(error)
     except Exception as error:
-        from torch import OutOfMemoryError
-
         from munit import MunitError
 
-        if isinstance(error, OutOfMemoryError):
-            sys.exit("error: the GPU is out of memory; lower batch_size, or use a smaller network")
+        # torch reports this in several types, by device and library.
+        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            sys.exit("error: out of memory; lower batch_size, or use a smaller network")
         if not isinstance(error, MunitError):
             raise
         _refuse(error)

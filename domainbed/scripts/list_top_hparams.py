@@ -32,9 +32,15 @@ def _print_search(search: Search) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = common.Parser("domainbed.scripts.list_top_hparams", __doc__)
     common.add_collection_flags(parser)
-    parser.add_argument("--dataset", required=True)
-    parser.add_argument("--algorithm", required=True)
-    parser.add_argument("--test_env", required=True, help="by index or name; `test` for WILDS")
+    parser.add_argument("--dataset", required=True, help="of the search")
+    parser.add_argument("--algorithm", required=True, help="of the search")
+    parser.add_argument(
+        "--test_envs",
+        dest="test_env",
+        metavar="DOMAIN",
+        required=True,
+        help="the held-out domain, by index or name; `test` for WILDS",
+    )
     args = parser.parse_args(argv)
 
     collection = read_runs(Path(args.input_dir).expanduser())

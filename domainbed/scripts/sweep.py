@@ -30,7 +30,9 @@ def _slurm_option(text: str) -> tuple[str, Any]:
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = common.Parser("domainbed.scripts.sweep", __doc__)
-    parser.add_argument("command", choices=["launch", "status", "delete_incomplete"])
+    parser.add_argument(
+        "command", choices=["launch", "status", "delete_incomplete"], help="what to do"
+    )
     parser.add_argument("--output_dir", required=True, help="the sweep's folder")
     parser.add_argument("--data_dir", help="the folder that holds the datasets")
     parser.add_argument("--skip_confirmation", action="store_true", help="do not ask first")
@@ -39,7 +41,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--grid", action="append", default=[], help="a YAML grid, or the name of a shipped one")
     add("--datasets", nargs="+", help="for the random search (default: all benchmarks)")
     add("--algorithms", nargs="+", help="for the random search (default: all classifiers)")
-    add("--n_trials", type=common.positive, default=3, help="default: %(default)s")
+    add("--n_trials", type=common.positive, default=3, help="trial seeds (default: %(default)s)")
     add("--n_hparams", type=common.positive, default=20, help="settings (default: %(default)s)")
     add("--n_hparams_from", type=int, default=0, help="the first of those settings to run")
     add(

@@ -47,8 +47,8 @@ class ClassificationTask(ImageTask):
         self.unlabeled_samplers = [
             Sampler(split, batch_size, self.seed) for split in data.uda_splits if adapts
         ]
-        _, height, width = data.dataset.input_shape
-        self.pixels_per_step = len(self.samplers) * batch_size * height * width
+        pixels = math.prod(data.dataset.input_shape[1:])
+        self.pixels_per_step = len(self.samplers) * batch_size * pixels
 
         self.scored = self._plain_splits()
         if translator is not None:

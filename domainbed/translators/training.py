@@ -1,5 +1,6 @@
 """Training a translator until one passes its checks."""
 
+import json
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -8,6 +9,7 @@ from typing import Any
 
 from munch import Munch
 
+from domainbed.checkpoints import load_checkpoint
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.loop import train
 from domainbed.engine.run_folder import RunFolder
@@ -46,8 +48,22 @@ class TranslatorRecipe:
     def ensure_cached(self, runtime: Runtime) -> dict[str, Any]:
         folder = RunFolder(self.cache_folder, self.identity)
         turn = taking_turns(folder.path, "training this translator")
-        with turn if world().is_leader else nullcontext(), folder.claimed():
-            return self.train_in(folder, runtime)
+        with turn if world().is_leader else nullcontext():
+            self._repair_cache()
+            with folder.claimed():
+                return self.train_in(folder, runtime)
+
+    @leader_only
+    def _repair_cache(self) -> None:
+        """Remove what is damaged. An intact attempt is then published again, and not retrained."""
+        top = self.cache_folder
+        if _is_damaged(top):
+            for folder in filter(_is_damaged, [*top.glob("attempt-*"), top]):
+                for name in ("done", "summary.json", "model.pt", "config.yaml", "results.jsonl"):
+                    (folder / name).unlink(missing_ok=True)
+                RunFolder(folder, self.identity).write_configuration()
+        elif (top / "done").exists():  # a config that was cut short would still load
+            write_text(top / "config.yaml", dump_config(self.config))
 
     def train_in(self, folder: RunFolder, runtime: Runtime) -> dict[str, Any]:
         """Leave `model.pt`, `config.yaml` and `samples.png` in a claimed folder."""
@@ -85,6 +101,18 @@ class TranslatorRecipe:
         for source, name in ((f"samples_{step:08d}.png", "samples.png"), ("model.pt", "model.pt")):
             with replacing(folder / name) as scratch:
                 shutil.copyfile(attempt / source, scratch)
+
+
+def _is_damaged(folder: Path) -> bool:
+    if not (folder / "done").exists():
+        return False
+    try:
+        for name in ("run.json", "summary.json"):
+            json.loads((folder / name).read_bytes())
+        load_checkpoint(folder / "model.pt")
+    except (UserError, ValueError, FileNotFoundError):
+        return True
+    return False
 
 
 def _completed(config: Munch, input_shape: Sequence[int]) -> Munch:

@@ -2,6 +2,7 @@
 
 from itertools import permutations
 
+import pytest
 import torch
 from torchvision.transforms import RandomResizedCrop, functional
 
@@ -51,3 +52,17 @@ def test_each_image_has_its_own_draws_and_a_tenth_turn_grey():
     assert len(augmented.unique(dim=0)) == 2000
     assert 0 <= augmented.min() < augmented.max() <= 1
     assert 0.08 < (augmented[:, 0] == augmented[:, 1]).flatten(1).all(1).float().mean() < 0.12
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_image_stays_in_range_and_ignores_the_rest_of_its_batch(seed):
+    torch.manual_seed(seed)
+    side, crops = int(torch.randint(4, 40, ())), bool(seed % 2)
+    pixels = (3 * torch.rand(6, 3, side, side) - 1).clamp(0, 1)
+    pixels[0], pixels[1] = 0, 1
+    draws = torch.rand(6, augmentation.DRAWS_PER_IMAGE)
+    together = augmentation.augment(pixels, draws, crops)
+    assert together.shape == pixels.shape
+    assert 0 <= together.min() <= together.max() <= 1
+    alone = [augmentation.augment(pixels[[k]], draws[[k]], crops) for k in range(6)]
+    torch.testing.assert_close(together, torch.cat(alone), rtol=0, atol=1e-5)

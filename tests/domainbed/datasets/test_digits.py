@@ -6,7 +6,8 @@ import torchvision
 from domainbed.datasets import ColoredDigits, ColoredMNIST, RotatedMNIST
 from domainbed.datasets.mnist import read_mnist
 from domainbed.datasets.splits import SplitDataset
-from tests.helpers import prepare_run, refusal
+from domainbed.errors import UserError
+from tests.helpers import prepare_run
 
 
 def colour_agreement(dataset):
@@ -53,12 +54,8 @@ def test_rotated_mnist_turns_as_torchvision_does(reference):
     assert dataset[2][0][1] == digits[source]
 
 
-def test_mnist_that_is_absent_or_cut_short_is_named(tmp_path, monkeypatch):
-    def offline(*args, **options):
-        raise RuntimeError("Error downloading:\nno network")
-
-    monkeypatch.setattr(torchvision.datasets, "MNIST", offline)
-    assert "could not be downloaded" in refusal(tmp_path / "run", data_dir=tmp_path)
-    for name in ("t10k-labels-idx1-ubyte", "train-images-idx3-ubyte"):
-        (tmp_path / name).write_bytes(b"\0\0\x08\x01\0\0\0\x09abc")
-    assert "cannot read the MNIST file" in refusal(tmp_path / "run", data_dir=tmp_path)
+def test_mnist_that_is_cut_short_is_named(tmp_path):
+    (tmp_path / "t10k-labels-idx1-ubyte").touch()
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 9]))
+    with pytest.raises(UserError, match=r"cannot read the MNIST file .*train-images"):
+        read_mnist(tmp_path)

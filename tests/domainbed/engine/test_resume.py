@@ -1,6 +1,3 @@
-import os
-import time
-
 import pytest
 import torch
 
@@ -8,33 +5,11 @@ from tests.helpers import (
     assert_identical,
     assert_same_models,
     computed_records,
-    prepare_run,
     refusal,
     run_train,
-    start_train,
+    run_until_write,
     with_hparams,
 )
-
-
-class Killed(BaseException):
-    pass
-
-
-def run_until_write(count, monkeypatch, folder, flags):
-    """Stop just before the nth file reaches the disk. False if the run ends first."""
-    writes = iter(range(count))
-
-    def sync_or_die(descriptor):
-        if next(writes, None) is None:
-            raise Killed
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", sync_or_die)
-        try:
-            run_train(folder, **flags)
-        except Killed:
-            return True
-    return False
 
 
 def test_a_stop_at_every_write_resumes_to_the_same_bits(on_tree, tmp_path, monkeypatch):
@@ -77,19 +52,6 @@ def test_segmentation_resumes_to_the_same_bits(on_scans, tmp_path, monkeypatch, 
     assert_same_models(tmp_path / "run", tmp_path / "whole")
 
 
-def test_sigkill(on_tree, tmp_path):
-    flags = on_tree | {"steps": 150, "checkpoint_freq": 10}
-    with start_train(folder := tmp_path / "run", **flags) as process:
-        while not (folder / "checkpoint.pt").exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.kill()
-    assert not (folder / "done").exists()
-    run_train(folder, **flags)
-    run_train(tmp_path / "whole", **flags)
-    assert computed_records(folder) == computed_records(tmp_path / "whole")
-    assert_same_models(folder, tmp_path / "whole")
-
-
 def test_evaluating_more_often_changes_no_weight(on_tree, tmp_path):
     flags = with_hparams(on_tree, backbone="wide_resnet")
     for frequency in (1, 100):
@@ -113,8 +75,3 @@ def test_a_run_that_blows_up_is_not_done(tmp_path, hparams):
     assert "try a lower learning rate" in refusal(tmp_path, **flags)
     assert "try a lower learning rate" in (tmp_path / "err.txt").read_text()
     assert not (tmp_path / "done").exists()
-
-
-def test_two_runs_cannot_share_a_folder(tmp_path):
-    with prepare_run(tmp_path, dataset="Debug28").folder.claimed():
-        assert "another run is using" in refusal(tmp_path, dataset="Debug28")

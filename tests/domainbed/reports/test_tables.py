@@ -3,10 +3,17 @@ import json
 import re
 import shlex
 from html.parser import HTMLParser
+from random import Random
 
 import pytest
 
 from domainbed import catalog
+from domainbed.lib.reporting import get_grouped_records, load_records
+from domainbed.model_selection import (
+    IIDAccuracySelectionMethod,
+    LeaveOneOutSelectionMethod,
+    OracleSelectionMethod,
+)
 from domainbed.reports.records import read_runs
 from domainbed.reports.search import find_searches
 from domainbed.scripts import collect_results, list_top_hparams
@@ -191,3 +198,29 @@ def test_users_names_stay_text_in_every_format(tmp_path, capsys):
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
     assert {attributes["src"][:5] for tag, attributes in page.tags if tag == "img"} == {"data:"}
     assert name in shlex.split(next(text for text in page.texts if text.startswith("python")))
+
+
+def test_domainbeds_python_names_make_the_golden_selections(golden, tmp_path):
+    searches = find_searches(read_runs(tmp_path))
+    groups = get_grouped_records(load_records(tmp_path))
+    for method in (IIDAccuracySelectionMethod, LeaveOneOutSelectionMethod, OracleSelectionMethod):
+        chosen = [method.sweep_acc(group["records"]) for group in groups]
+        expected = [search.winner.score.test for search in searches if search.method == method.KEY]
+        assert len(expected) > 10
+        assert sorted(score for score in chosen if score is not None) == sorted(expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_honest_rule_reads_the_held_out_domain_or_the_order_of_folders(tmp_path, seed):
+    random = Random(seed)
+    validation = [[random.randrange(4) / 4 for _ in range(4)] for _ in range(5)]  # many ties
+    choices = []
+    for attempt in "ab":
+        for number in random.sample(range(5), 5):
+            scores = [(score, random.random()) for score in validation[number]]
+            write_run(tmp_path / attempt, scores, summary=translated(), hparams_seed=number)
+        searches = find_searches(read_runs(tmp_path / attempt))
+        winners = [search.winner for search in searches if search.method != "oracle"]
+        choices.append([(w.run.args["hparams_seed"], w.score.step) for w in winners])
+    best = max(range(5), key=lambda number: (max(validation[number]), number))
+    assert choices == [[(best, validation[best].index(max(validation[best])))] * 2] * 2

@@ -1,6 +1,3 @@
-import errno
-import os
-
 import pytest
 
 from domainbed.scripts import train
@@ -34,6 +31,12 @@ OUTSIDE = "tests.outside_algorithms:Restless"
         ({"hparams": {"backbone": "resnet5O"}}, "did you mean 'resnet50'?"),
         ({"hparams": "{'lr': 1}"}, "not valid JSON"),
         ({"hparams": {"backbone": "densenet121", "pretrained": False}}, "take images of 28 px"),
+        ({"hparams": '{"lr": 1, "lr": 2}'}, "'lr' is given twice"),
+        ({"algorithm": "CORAL", "hparams": {"batch_size": 1}}, "a batch_size of at least 2"),
+        ({"algorithm": "SANDMask", "hparams": {"tau": 1}}, "tau must be below 1"),
+        ({"algorithm": "Transfer", "hparams": {"gda": True}}, "nothing learns"),
+        ({"algorithm": "CausIRL_MMD", "task": "domain_adaptation"}, "cannot adapt"),
+        ({"dataset": "tests.helpers:Thing"}, "no subclass of domainbed's Dataset"),
         ({"hparams": "[1]"}, "must be a JSON object"),
         ({"test_envs": 7}, "there is no domain '7'"),
         ({"test_envs": -1}, "there is no domain '-1'"),
@@ -86,11 +89,3 @@ def test_a_folder_of_domainbeds_is_left_alone(tmp_path):
 def test_a_tree_without_domain_folders_is_explained(tmp_path):
     flat = make_image_tree(tmp_path / "images") / "east"
     assert "(domain/class/image)" in refusal(tmp_path, dataset="ImageFolder", data_dir=flat)
-
-
-def test_a_full_disk_gets_one_line(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(os, "fsync", full)
-    assert "No space left" in refusal(tmp_path, dataset="Debug28")

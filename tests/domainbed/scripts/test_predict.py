@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -97,3 +98,38 @@ def test_an_outside_algorithm_predicts_in_the_layout_that_it_trained_in(tree, tm
     flags = {"run_dir": tmp_path / "run", "input": tree / "west", "output": tmp_path / "out.csv"}
     predict.main(as_argv(flags))
     assert len(flags["output"].read_text("utf-8").splitlines()) == 1 + 16
+
+
+@pytest.mark.parametrize("name", ["ERM", "Fish", "GroupDRO", "DANN", "MBDG_Reg", "ERMPlusPlus"])
+def test_a_model_file_in_domainbeds_layout_loads(reference, tmp_path, name):
+    """The original's own initial weights, with the extra keys and numpy scalars of its files."""
+    case = json.loads((reference / f"golden/updates/{name}.json").read_text())
+    arrays = np.load(reference / f"golden/updates/{name}.npz")
+    weights = {k[5:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("init/")}
+    weights |= {"G._gen_A.x": torch.ones(1), "network_inner.net.1.bias": torch.ones(3)}
+    content = {
+        "args": {"algorithm": name},
+        "model_input_shape": (6,),
+        "model_num_classes": 3,
+        "model_num_domains": 3,
+        "model_hparams": case["hparams"] | {"mlp_width": np.int64(8)},
+        "model_dict": weights | ({"q": torch.ones(3)} if name == "GroupDRO" else {}),
+    }
+    torch.save(content, tmp_path / "model.pkl")
+    logits = domainbed.load(tmp_path)(torch.from_numpy(arrays["x"][0]).flatten(0, 1))
+    loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(arrays["y"][0]).flatten())
+    erm = json.loads((reference / "golden/updates/ERM.json").read_text())
+    if not name.startswith("MBDG"):  # all others start from ERM's weights
+        assert loss.item() == pytest.approx(erm["returned"][0]["loss"], abs=1e-5)
+    assert logits.shape == (24, 3)
+
+
+def test_an_algorithm_that_reads_its_batch_gets_mixed_ones_and_keeps_its_rows(tree, tmp_path):
+    hparams = {"image_size": 16, "cnn_width": 8, "batch_size": 4, "lr": 0.003}
+    flags = {"dataset": "ImageFolder", "data_dir": tree, "steps": 40, "selection": "last"}
+    run_train(tmp_path / "run", **flags, algorithm="ARM", hparams=hparams)
+    argv = ["--run_dir", tmp_path / "run", "--input", tree / "east", "--output", tmp_path / "t.csv"]
+    predict.main(list(map(str, argv)))
+    rows = list(csv.DictReader((tmp_path / "t.csv").read_text().splitlines()))
+    assert [row["path"] for row in rows] == sorted(map(str, tree.glob("east/*/*")))
+    assert [row["label"] for row in rows] == ["flat"] * 8 + ["tall"] * 8

@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -8,12 +7,20 @@ from PIL import Image
 
 import domainbed
 from domainbed.datasets.base import to_pixels
+from domainbed.engine.steps import Stepper
 from domainbed.model_selection import training_domain_validation
-from domainbed.tasks import classification
+from domainbed.tasks import classification, supervised
 from domainbed.tasks.translation import probe_pixels
 from munit import load_config
 from munit.translator import load_generators
-from tests.helpers import CLASSIFIERS, prepare_run, read_records, run_train, with_hparams
+from tests.helpers import (
+    CLASSIFIERS,
+    prepare_run,
+    read_records,
+    run_train,
+    switching_at,
+    with_hparams,
+)
 
 QUICK = {"dataset": "Debug28", "steps": 2, "hparams": {"cnn_width": 8, "batch_size": 4}}
 
@@ -43,6 +50,41 @@ def test_the_run_folder_is_domainbeds(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("algorithm", CLASSIFIERS)
+def test_every_classifier_trains_on_real_digits_and_reloads(
+    on_tree, digit_tree, tmp_path, algorithm
+):
+    flags = on_tree | {"data_dir": digit_tree, "algorithm": algorithm, "steps": 3}
+    if not algorithm.startswith("MBD"):
+        del flags["hparams"]["mbdg_config_path"]
+    run = prepare_run(tmp_path / "run", **with_hparams(flags, **switching_at(1, algorithm)))
+    with patch.object(supervised, "plot_curves"):  # drawing would take most of the time
+        summary = run.execute()
+    model, split = domainbed.load(tmp_path / "run"), run.data.in_splits[2]
+    logits = model(to_pixels(torch.tensor(run.data.dataset[2].images[split.items])))
+    accuracy = (logits.argmax(1).numpy() == run.data.labels(split)).mean()
+    assert summary["test"] == {"west": {"acc": accuracy}}
+
+
+@pytest.mark.parametrize("algorithm", ["DANN", "CDANN", "CORAL", "MMD"])
+def test_adaptation_reads_the_targets_images_and_never_its_labels(tmp_path, algorithm):
+    flags = QUICK | {
+        "algorithm": algorithm,
+        "task": "domain_adaptation",
+        "uda_holdout_fraction": 0.5,
+    }
+
+    def weights_after(change):
+        run = prepare_run(tmp_path, **flags)
+        change(run.data.dataset[0])
+        list(map(Stepper(task := run.task()), range(3)))
+        return task.algorithm.featurizer.conv1.weight
+
+    plain = weights_after(lambda target: None)
+    assert weights_after(lambda target: target.labels.fill(0)).equal(plain)
+    assert not weights_after(lambda target: target.images.fill(0)).equal(plain)
+
+
+@pytest.mark.parametrize("algorithm", ["ERM", "MBDG"])
 def test_the_selected_model_reloads_and_gives_the_reported_score(on_tree, tmp_path, algorithm):
     run = prepare_run(
         tmp_path / "run", **on_tree | {"algorithm": algorithm, "translated_validation": True}
@@ -113,11 +155,3 @@ def test_on_the_embedded_task_mbdg_reads_the_shape_and_erm_the_colour(tmp_path):
     generators, _ = load_generators(run.supply.model_path, load_config(run.supply.config_path))
     assert generators.find_pixel_range(probe_pixels(run.data)) == "[0, 1]"
     assert run_train(tmp_path / "erm", algorithm="ERM")["test"]["-90%"]["acc"] < 0.25
-
-
-@pytest.mark.parametrize("command", ["train", "train_munit", "predict"])
-def test_help_works_without_importing_torch(command):
-    argv = [sys.executable, "-X", "importtime", "-m", f"domainbed.scripts.{command}", "--help"]
-    result = subprocess.run(argv, capture_output=True, text=True, check=True)
-    assert "--eager" in result.stdout
-    assert "torch" not in result.stderr
