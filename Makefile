@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/python -m domainbed.scripts.train --algorithm MBDG --output_dir train_output/demo
@@ -14,6 +14,12 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/shellcheck launch.sh dist_launch.sh .ci/run
+
+# For example: make gpu ARGS="--domainbed ../DomainBed --mbdg ../mbdg --data_dir ../data"
+gpu: .venv/installed
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('there is no GPU')"
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

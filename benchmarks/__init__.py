@@ -1,1 +1,1 @@
-"""Timings. Each module runs with `python -m`, and prints a table of docs/results.md."""
+"""Timings, through the commands that users run: `python -m benchmarks --help`."""

@@ -9,14 +9,12 @@ from PIL import Image
 
 from domainbed import runs
 from domainbed.algorithms import ALGORITHMS, get_algorithm_class
-from domainbed.hparams_registry import default_hparams
 from domainbed.scripts import common, train
 from mbdg_wilds import flags as wilds_flags
 from mbdg_wilds.run import WildsRun
 from tests import processes
 
 CLASSIFIERS = [name for name in ALGORITHMS if get_algorithm_class(name).TASK == "classification"]
-_SWITCHES = ("iters", "linear_steps")
 TINY_TRANSLATOR = """
 max_iter: 4
 snapshot_save_iter: 2
@@ -29,13 +27,6 @@ min_content: 0
 gen: {dim: 4, mlp_dim: 8, style_dim: 2, n_downsample: 1, n_res: 1}
 dis: {dim: 4, n_layer: 2, num_scales: 1}
 """
-
-
-def switching_at(step, algorithm):
-    """Hyperparameters that bring every phase of an algorithm into a short run."""
-    declared = default_hparams(algorithm, "Debug28")
-    turns = {"d_steps_per_g_step": 1} if "d_steps_per_g_step" in declared else {}
-    return turns | {name: step for name in declared if name.endswith(_SWITCHES)}
 
 
 def make_image_tree(root, domains=("east", "north", "west"), per_class=8):

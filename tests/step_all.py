@@ -4,9 +4,10 @@ import sys
 
 import torch
 
+from benchmarks.inputs import switching_at
 from domainbed.engine.steps import Stepper
 from domainbed.engine.world import world
-from tests.helpers import CLASSIFIERS, prepare_run, switching_at
+from tests.helpers import CLASSIFIERS, prepare_run
 from tests.run_commands import default_dtype
 
 ADAPTING = {"task": "domain_adaptation", "uda_holdout_fraction": 0.5}

@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 
+from benchmarks.inputs import switching_at
 from domainbed.algorithms import ALGORITHMS, IGA, ModelBased, get_algorithm_class
 from domainbed.catalog import ALGORITHM_ORDER
 from domainbed.checkpoints import load_checkpoint, save_checkpoint
@@ -13,7 +14,7 @@ from domainbed.engine.runtime import seed_everything
 from domainbed.engine.state import restore_state, training_state
 from domainbed.hparams_registry import default_hparams, random_hparams
 from domainbed.seeds import seed_hash
-from tests.helpers import CLASSIFIERS, assert_identical, switching_at
+from tests.helpers import CLASSIFIERS, assert_identical
 
 SHAPE, CLASSES = (1, 3, 3), 3
 PROTOTYPES = 3 * torch.eye(CLASSES).repeat_interleave(3, 1).view(CLASSES, *SHAPE)

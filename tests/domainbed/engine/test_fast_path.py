@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from benchmarks.inputs import switching_at
 from domainbed.algorithms import ALGORITHMS
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import CapturedStep, Stepper
@@ -16,7 +17,6 @@ from tests.helpers import (
     computed_records,
     prepare_run,
     run_train,
-    switching_at,
     with_hparams,
 )
 from tests.run_commands import default_dtype

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 import domainbed
+from benchmarks.inputs import switching_at
 from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.model_selection import training_domain_validation
@@ -18,7 +19,6 @@ from tests.helpers import (
     prepare_run,
     read_records,
     run_train,
-    switching_at,
     with_hparams,
 )
 

@@ -1,0 +1,100 @@
+"""All else that a user waits for, at one size and at ten times that. Inputs are synthetic."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.inputs import Inputs, invent_results
+from benchmarks.measuring import OUTPUT, Command, Timing, time_whole
+
+Waits = Iterator[tuple[str, Timing]]
+_TINY_NETWORK = {"backbone": "mlp", "mlp_width": 8}  # so that reading images is what is timed
+
+
+class Waiting:
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._variables = {"XDG_CACHE_HOME": str(self._new_folder())}
+
+    def cases(self) -> dict[str, Callable[[], Waits]]:
+        return {
+            "wait-start": self._start,
+            "wait-images": self._images,
+            "wait-many-images": self._many_images,
+            "wait-predict": self._predict,
+            "wait-scans": self._scans,
+            "wait-sweep": self._sweep,
+        }
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._inputs.scratch))
+
+    def _time(self, script: str, repeats: int = 1, /, **flags: Any) -> Timing:
+        name, *words = script.split()
+        program = ["-m", f"domainbed.scripts.{name}", *words]
+        return time_whole(Command(program, flags, self._variables), repeats)
+
+    def _start(self) -> Waits:
+        yield "`train --help`", self._time("train", 5, help=True)
+        one_step = {"dataset": "Debug28", "steps": 1, "output_dir": OUTPUT}
+        yield "`train`, one step on 48 digits", self._time("train", 3, **one_step)
+        resnet = {"backbone": f"local-dir:{self._inputs.resnet()}", "batch_size": 1}
+        for checkpoints, frequency in ((2, 100), (11, 1)):
+            flags = one_step | {"steps": 11, "checkpoint_freq": frequency, "hparams": resnet}
+            yield f"11 steps and {checkpoints} ResNet-50 checkpoints", self._time("train", **flags)
+
+    def _train_on(self, count: int, side: int, size: int) -> Waits:
+        flags = {"dataset": "PACS", "data_dir": self._inputs.photos(count, side), "steps": 1}
+        flags |= {"hparams": _TINY_NETWORK | {"image_size": size}, "output_dir": OUTPUT}
+        for cache in ("decoding", "from the cache"):
+            yield (
+                f"One step on {count:,} images of {side} px, {cache}",
+                self._time("train", **flags),
+            )
+
+    def _images(self) -> Waits:
+        for count in (1_000, 10_000):
+            yield from self._train_on(count, 227, 224)
+            flags = {"data_dir": self._inputs.photos(count) / "PACS", "output": f"{OUTPUT}/a.png"}
+            yield f"`check_data` on {count:,} images", self._time("check_data", **flags)
+        yield from self._train_on(200, 3000, 224)
+
+    def _many_images(self) -> Waits:
+        """As many files as DomainNet has."""
+        for count in (58_600, 586_000):
+            yield from self._train_on(count, 32, 32)
+
+    def _predict(self) -> Waits:
+        run, hparams = self._new_folder(), {"resnet18": True, "pretrained": False, "image_size": 64}
+        data = {"dataset": "PACS", "data_dir": self._inputs.photos(20), "hparams": hparams}
+        self._time("train", **data, steps=1, output_dir=run)
+        for count in (10, 1_000, 10_000):
+            flags = {"input": self._inputs.photos(count) / "PACS", "output": f"{OUTPUT}/a.csv"}
+            timing = self._time("predict", run_dir=run, **flags)
+            yield f"`predict` on {count:,} images, ResNet-18 at 64 px", timing
+
+    def _scans(self) -> Waits:
+        hparams = {"unet_levels": 3, "unet_width": 4, "patch_size": [64] * 3, "spacing": [2] * 3}
+        for shape in ((128, 128, 128), (288, 288, 256)):
+            root, run = self._inputs.scans(shape, 2), self._new_folder()
+            size = " x ".join(map(str, shape))
+            flags = {"algorithm": "DANN_UNet", "data_dir": root, "hparams": hparams, "steps": 1}
+            timing = self._time("check_data", data_dir=root, output=f"{OUTPUT}/a.png")
+            yield f"`check_data` on 4 scans of {size}", timing
+            timing = self._time("train", **flags, output_dir=run)
+            yield "Preprocessing them, one step, and surface metrics on 2", timing
+            yield "The same from the cache", self._time("train", **flags, output_dir=OUTPUT)
+            timing = self._time("predict", run_dir=run, input=root / "a/images", output=OUTPUT)
+            yield "`predict` on 2 of them", timing
+
+    def _sweep(self) -> Waits:
+        for trials in (5, 50):
+            folder, jobs = self._new_folder(), 1000 * trials
+            search = {"datasets": "PACS", "algorithms": "ERM", "n_hparams": 100, "n_trials": trials}
+            search |= {"data_dir": "data", "command_launcher": "dummy", "skip_confirmation": True}
+            yield f"Planning {jobs:,} jobs", self._time("sweep launch", output_dir=folder, **search)
+            invent_results(folder, jobs // 5)
+            yield "`status` on them", self._time("sweep status", output_dir=folder)
+            timing = self._time("collect_results", input_dir=folder, html=True)
+            yield f"Tables and report of {jobs // 5:,} runs", timing
