@@ -12,6 +12,7 @@ from numpy.random import RandomState
 from domainbed.algorithms import ModelBased, get_algorithm_class
 from domainbed.algorithms.descent import OPTIMIZERS, optimisation_hparams
 from domainbed.datasets import MultipleDomainDataset, get_dataset_class
+from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, choice, one_of
 from domainbed.names import find_name, nearest_name, require_name
 from domainbed.plugins import is_outside
@@ -114,6 +115,8 @@ def checked_hparams(
             checked[name] = declared[name].checked(name, value)
     if checked.get("swad"):
         return {name: hparam.default for name, hparam in _SWAD.items()} | checked
+    if "swad" not in checked and (settings := sorted(checked.keys() & _SWAD)):
+        raise UserError(f'{settings[0]} does nothing without "swad": true')
     return checked
 
 

@@ -40,7 +40,7 @@ _HPARAM_BY_FLAG = {
     "model_path": "mbdg_model_path",
     "munit_config_path": "mbdg_config_path",
 }
-_OWN_OPTIMIZER_SETTINGS = {"lr_g": "lr", "weight_decay_g": "weight_decay"}  # DANN's names
+_FROM_RECIPE = {"lr_g": "lr", "lr_d": "lr", "weight_decay_g": "weight_decay"}  # DANN's
 _ORIGINAL_DEFAULTS = {"mbdg_gamma": 0.1, "mbdg_dual_step_size": 0.01, "mbdg_lam_dist": 0.5}
 # Of --hparams: what the flags decide, or the official recipe leaves out.
 _NOT_HPARAMS = {"batch_size", "backbone", "class_balanced", "data_augmentation", "lars", "swad"}
@@ -106,7 +106,7 @@ class WildsRun(ImageRun):
                 flags[name] = getattr(args, flag)
             elif flag in given:  # the launchers pass every setting to every algorithm
                 print(f"Note: {args.algorithm} does not use --{flag.replace('_', '-')}")
-        for name, general in _OWN_OPTIMIZER_SETTINGS.items():
+        for name, general in _FROM_RECIPE.items():
             if name in defaults:
                 flags[name] = flags[general]
         if args.stand_in and "mbdg_model_path" in defaults and not args.model_path:

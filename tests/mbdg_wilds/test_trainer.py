@@ -158,3 +158,13 @@ def test_a_flag_that_cannot_work_is_refused(camelyon, tmp_path, flags, cause):
     base = {"dataset": "camelyon17", "data-root": camelyon["data_root"]}
     assert cause in command_refusal(trainer, **base | flags | {"results-path": tmp_path / "run"})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("algorithm", ["DANN", "GroupDRO", "ARM"])
+def test_domainbeds_algorithms_get_a_batch_from_each_hospital(tmp_path, algorithm):
+    write_camelyon17(tmp_path, patches=150)
+    flags = {"dataset": "camelyon17", "data_root": tmp_path, "algorithm": algorithm, "lr": 0.02}
+    run = prepare_wilds(tmp_path / "run", **flags, lr_decay=0.5)
+    assert 0 <= run.execute()["test"]["test"]["acc_avg"] <= 1
+    assert len(run.task().samplers) == 3
+    assert run.algorithm.optimizer.param_groups[0]["initial_lr"] == 0.02

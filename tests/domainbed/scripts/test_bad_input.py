@@ -37,6 +37,7 @@ OUTSIDE = "tests.outside_algorithms:Restless"
         ({"algorithm": "Transfer", "hparams": {"gda": True}}, "nothing learns"),
         ({"algorithm": "CausIRL_MMD", "task": "domain_adaptation"}, "cannot adapt"),
         ({"dataset": "tests.helpers:Thing"}, "no subclass of domainbed's Dataset"),
+        ({"hparams": {"swad_n_converge": 2}}, 'without "swad": true'),
         ({"hparams": "[1]"}, "must be a JSON object"),
         ({"test_envs": 7}, "there is no domain '7'"),
         ({"test_envs": -1}, "there is no domain '-1'"),
