@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ MAX_BYTES = 500_000_000
 _COLUMNS = ("path", "label", "domain")
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 
 
 class Row(NamedTuple):
@@ -97,6 +99,8 @@ def _rows(text: str) -> Iterator[Row]:
         values = [cells[position] if position < len(cells) else "" for position in positions]
         if "" in values:
             raise ValueError(f"line {line} has no {_COLUMNS[values.index('')]}")
+        if _CONTROL_CHARACTER.search("".join(values)):
+            raise ValueError(f"line {line} has a control character")
         if tuple(map(str.casefold, values)) != _COLUMNS:  # joined files repeat their header
             label, domain = (unicodedata.normalize("NFC", name) for name in values[1:])
             yield Row(os.path.normpath(values[0].replace("\\", "/")), label, domain, line)
@@ -110,10 +114,19 @@ def _refuse_repeated_files(rows: Iterable[Row]) -> None:
             raise ValueError(f"lines {first} and {row.line} both list {row.path}")
 
 
+def _meaning(name: str) -> str | float:
+    """Equal for names that would split one class in two: Cat and cat, or 1 and 1.0."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+    try:
+        return float(plain)
+    except ValueError:
+        return plain
+
+
 def _refuse_two_spellings(names: Iterable[str]) -> None:
     spellings: dict[str, str] = {}
     for name in sorted(names):
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+        if (other := spellings.setdefault(_meaning(name), name)) != name:
             raise ValueError(
                 f"are {other!r} and {name!r} the same? Spell them alike, or rename one"
             )

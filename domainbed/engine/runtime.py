@@ -3,8 +3,10 @@
 import os
 import random
 import shutil
+import sysconfig
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -95,7 +97,8 @@ class Runtime:
         from torch.utils._triton import has_triton
 
         compilers = (os.environ.get("CC", "gcc"), "clang")
-        return has_triton() and any(map(shutil.which, compilers))
+        has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+        return has_triton() and has_headers and any(map(shutil.which, compilers))
 
     def uses_channels_last(self, module: nn.Module) -> bool:
         """Outside algorithms call .view() on images and gradients, which that layout breaks."""
@@ -136,7 +139,10 @@ class Runtime:
 
     def inference_batch_size(self, pixels_per_image: int) -> int:
         """A GPU wants to be kept busy; a CPU wants activations that fit its caches."""
-        budget = 128 * 224**2 if self.on_gpu else 64 * 28**2
+        budget = 64 * 28**2
+        if self.on_gpu:  # a captured step keeps its memory during evaluation
+            is_large = torch.cuda.get_device_properties(self.device).total_memory > 20e9
+            budget = (128 if is_large else 32) * 224**2
         return min(max(budget // pixels_per_image, 4), 2048)
 
     def peak_memory_gb(self) -> float:

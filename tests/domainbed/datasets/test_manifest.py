@@ -65,6 +65,8 @@ def test_however_it_is_saved_it_equals_the_folders(tree, text, save):
         ("east/flat/1.png", "east/flat/0.png", "lines 2 and 3 both list east/flat/0.png"),
         ("east/flat/1.png,flat", "east/flat/1.png,Flat", "are 'Flat' and 'flat' the same"),
         ("east/flat/1.png", "east/flat/99.png", "east/flat/99.png"),
+        ("domain\n", "domain\nx,1,east\ny,1.0,east\n", "are '1' and '1.0' the same"),
+        ("flat,east\n", "flat\0,east\n", "line 2 has a control character"),
         ("west\n", "wést\n", "save it as CSV UTF-8"),
     ],
 )

@@ -1,5 +1,7 @@
 """The default path against `--eager`. What needs no GPU is checked without one."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
@@ -158,3 +160,30 @@ def test_deterministic_replays_equal_plain_calls_so_resuming_is_exact(
     run_train(tmp_path / "called", **flags)
     assert computed_records(tmp_path / "replayed") == computed_records(tmp_path / "called")
     assert_same_models(tmp_path / "replayed", tmp_path / "called")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", KINDS)
+def test_replays_of_a_real_graph_equal_plain_steps(make_task, kind, monkeypatch):
+    expected = losses(replayed := make_task(kind, deterministic=True))
+    monkeypatch.setattr(Runtime, "captures", False)
+    plain = make_task(kind, deterministic=True)
+    assert losses(plain) == expected
+    assert_identical(replayed.algorithm.state_dict(), plain.algorithm.state_dict())
+
+
+@pytest.mark.parametrize("lacking", [None, "triton", "compiler", "headers"])
+def test_a_gpu_run_compiles_only_with_all_that_compiling_needs(monkeypatch, tmp_path, lacking):
+    if lacking != "headers":
+        (tmp_path / "Python.h").touch()
+    monkeypatch.setattr("torch.utils._triton.has_triton", lambda: lacking != "triton")
+    monkeypatch.setattr("shutil.which", lambda name: lacking != "compiler")
+    monkeypatch.setattr("sysconfig.get_path", lambda name: tmp_path)
+    assert Runtime(torch.device("cuda")).compiling_pays(1e12) == (lacking is None)
+
+
+def test_a_small_gpu_without_bf16_gets_float32_and_smaller_batches(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: Mock(total_memory=8e9))
+    runtime = Runtime(torch.device("cuda"))
+    assert (runtime.autocast_dtype, runtime.inference_batch_size(224**2)) == (None, 32)
