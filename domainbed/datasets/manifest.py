@@ -124,7 +124,7 @@ def _meaning(name: str) -> str | float:
 
 
 def _refuse_two_spellings(names: Iterable[str]) -> None:
-    spellings: dict[str, str] = {}
+    spellings: dict[str | float, str] = {}
     for name in sorted(names):
         if (other := spellings.setdefault(_meaning(name), name)) != name:
             raise ValueError(

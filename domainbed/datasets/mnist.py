@@ -18,10 +18,14 @@ _PLACES = ("MNIST/raw", "MNIST/MNIST/raw", "raw", ".")
 @lru_cache(1)  # for the next job of a warm worker
 def read_mnist(root: Path) -> tuple[Tensor, Tensor]:
     """All 70,000 images and their digits, training set first."""
-    if (folder := find_mnist(root)) is None:
+    if (folder := _find(root)) is None:
         from domainbed.downloads import install
 
         folder = install("MNIST", root)
+    return read_digit_files(folder)
+
+
+def read_digit_files(folder: Path) -> tuple[Tensor, Tensor]:
     images, digits = (
         torch.from_numpy(
             np.concatenate([_read_idx(folder / f"{part}-{name}") for part in ("train", "t10k")])
@@ -41,7 +45,7 @@ def read_embedded_digits() -> tuple[Tensor, Tensor]:
     return rows[:, :-1].reshape(-1, 28, 28), rows[:, -1].long()
 
 
-def find_mnist(root: Path) -> Path | None:
+def _find(root: Path) -> Path | None:
     folders = (root / place for place in _PLACES)
     return next((f for f in folders if any(f.glob("t10k-labels-idx1-ubyte*"))), None)
 

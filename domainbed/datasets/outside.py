@@ -63,6 +63,7 @@ def _adopt_domain(dataset: MultipleDomainDataset, name: str, items: Any) -> Doma
     if not 0 <= min(labels) <= max(labels) < dataset.num_classes:
         raise UserError(f"the labels of {name} must be from 0 to {dataset.num_classes - 1}")
     dataset.input_shape = values.shape
+    dataset.DRAWN_FOR_EACH_TRIAL = True  # a random transform changes the fingerprint
     images: Any = _ItemsOnDemand(items)
     if type(items) is TensorDataset:
         images = _as_images(items.tensors[0])

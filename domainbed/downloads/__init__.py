@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from domainbed import datasets
-from domainbed.datasets.mnist import read_mnist
+from domainbed.datasets.mnist import read_digit_files
 from domainbed.downloads.recipes import RECIPES, Recipe
 from domainbed.downloads.unpacking import unpack
 from domainbed.errors import UserError
@@ -61,7 +61,11 @@ def _build(name: str, work: Path, archives: Sequence[Path]) -> Path:
     except UserError as error:
         raise UserError(f"{error}. If you have a copy, pass it to download --archive") from error
     for file in files:
-        unpack(file, unpacked)
+        try:
+            unpack(file, unpacked)
+        except UserError as error:
+            again = "" if archives else "; if it is damaged, delete it to download it again"
+            raise UserError(f"{error}{again}") from error
     recipe.arrange(unpacked)
     staged = _locate(recipe, unpacked).replace(_with_parents(work / "staged" / recipe.folder))
     if faults := _faults(name, work / "staged"):
@@ -84,6 +88,7 @@ def _faults(name: str, root: Path) -> list[str]:
     for dataset in map(datasets.get_dataset_class, _served_by(name)):
         if issubclass(dataset, datasets.ImageFiles):
             faults += dataset.unlike_published(dataset.list_files(root))
-    if name == "MNIST" and (count := len(read_mnist.__wrapped__(root)[0])) != 70_000:
-        faults.append(f"this copy has {count} digits; the published one 70000")
+    if name == "MNIST":
+        count = len(read_digit_files(root / RECIPES[name].folder)[0])
+        faults += [f"this copy has {count} digits, and not 70000"] * (count != 70_000)
     return faults

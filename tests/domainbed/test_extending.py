@@ -38,8 +38,9 @@ def test_a_dataset_of_random_vectors_is_learned_repeatably(tree, tmp_path, capsy
         assert run_train(tmp_path / name, **flags)["test"]["a"]["acc"] > 0.95
     assert computed_records(tmp_path / "a") == computed_records(tmp_path / "b")
     assert domainbed.load(tmp_path / "a")(torch.full((1, 5), 2.0)).argmax() == 1
-    collect_results.main(["--input_dir", str(tmp_path / "a")])
-    assert "tests.outside_datasets:Vectors" in capsys.readouterr().out
+    run_train(tmp_path / "another trial", **flags, trial_seed=1)
+    collect_results.main(["--input_dir", str(tmp_path)])
+    assert re.search(r"outside_datasets:Vectors.*\n.*\nERM  .* \(2\)", capsys.readouterr().out)
 
     assert "values in [0, 1]" in refusal(tmp_path / "c", **flags, algorithm="MBDG")
     files = {"run_dir": tmp_path / "a", "input": tree, "output": tmp_path / "classes.csv"}

@@ -14,6 +14,7 @@ from domainbed import datasets
 from domainbed.datasets.mnist import read_mnist
 from domainbed.downloads.recipes import RECIPES
 from domainbed.downloads.sources import Link
+from domainbed.errors import UserError
 from domainbed.scripts import download
 from tests.helpers import as_argv, command_refusal, file_contents, make_image_tree
 
@@ -173,3 +174,10 @@ def test_office_homes_tables_become_files_under_their_own_names(tmp_path, monkey
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
     download.main(as_argv({"data_dir": tmp_path, "datasets": "OfficeHome"}))
     assert (tmp_path / "office_home/Real World/Pen/00007.jpg").read_text() == "Real World"
+
+
+def test_half_of_mnist_is_named_and_left_alone(tmp_path):
+    (folder := tmp_path / "MNIST/raw").mkdir(parents=True)
+    (folder / "train-images-idx3-ubyte.gz").write_bytes(b"half")
+    with pytest.raises(UserError, match="cannot read the MNIST file"):
+        read_mnist(tmp_path)
