@@ -25,12 +25,23 @@ def published_backbone(hparams: Hparams) -> str:
     return "resnet18.tv_in1k" if hparams.get("resnet18") else "resnet50.tv_in1k"
 
 
+def _announce_download(name: str, repository: str | None) -> None:
+    """Without a network, the hub retries for most of a minute, and would report every try."""
+    from huggingface_hub import logging, try_to_load_from_cache
+
+    logging.set_verbosity_error()
+    if repository and not try_to_load_from_cache(repository, "model.safetensors"):
+        print(f"Downloading the weights of {name}", flush=True)
+
+
 def _create(name: str, input_shape: Sequence[int], pretrained: bool) -> Any:
     import timm
 
     if ":" not in name:  # hf-hub: and local-dir: names are timm's to judge
         known = timm.list_pretrained() if "." in name else timm.list_models()
         name = require_name(name, known, "backbone")
+        if pretrained:
+            _announce_download(name, getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None))
     options: dict[str, Any] = {"num_classes": 0}
     with torch.device("meta"):
         if "img_size" in inspect.signature(type(timm.create_model(name))).parameters:

@@ -176,8 +176,9 @@ def test_weights_that_cannot_be_fetched(tmp_path, server):
     command = [sys.executable, "-m", "domainbed.scripts.train", *argv]
     with processes.start(command, HF_ENDPOINT=server.url, HF_HOME=tmp_path / "empty") as process:
         output = process.communicate()[0]
-    assert output.splitlines()[-1].startswith("error: cannot load resnet50.tv_in1k")
-    assert "Traceback" not in output
+    announcement, line = output.splitlines()
+    assert announcement == "Downloading the weights of resnet50.tv_in1k"
+    assert line.startswith("error: cannot load resnet50.tv_in1k")
     assert not (tmp_path / "run").exists()
 
 
