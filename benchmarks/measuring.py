@@ -67,7 +67,7 @@ class _Running:
         while self._process.poll() is None:
             with suppress(psutil.Error):
                 parent = psutil.Process(self._process.pid)
-                sizes = [process.memory_info().rss for process in (parent, *parent.children())]
+                sizes = [process.memory_info().rss for process in (parent, *parent.children(True))]
                 self._peak_bytes = max(self._peak_bytes, *sizes)
             if is_enough and is_enough():
                 return

@@ -75,7 +75,8 @@ class Waiting:
             yield f"`predict` on {count:,} images, ResNet-18 at 64 px", timing
 
     def _scans(self) -> Waits:
-        hparams = {"unet_levels": 3, "unet_width": 4, "patch_size": [64] * 3, "spacing": [2] * 3}
+        narrow = {"unet_levels": 4, "unet_width": 4, "domain_width": 4}
+        hparams = {**narrow, "patch_size": [64] * 3, "spacing": [2] * 3}
         for shape in ((128, 128, 128), (288, 288, 256)):
             root, run = self._inputs.scans(shape, 2), self._new_folder()
             size = " x ".join(map(str, shape))
