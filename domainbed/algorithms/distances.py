@@ -16,8 +16,13 @@ def moment_distance(points: Tensor, membership: Tensor) -> Tensor:
     means = membership @ points / counts
     centred = (points - means[:, None]) * membership[..., None]
     covariances = centred.mT @ centred / (counts[..., None] - 1)
-    # The mean squared difference over pairs is twice the sample variance.
-    return 2 * (means.var(0).mean() + covariances.var(0).mean())
+    return _mean_squared_difference(means) + _mean_squared_difference(covariances)
+
+
+def _mean_squared_difference(values: Tensor) -> Tensor:
+    """Over pairs, it is twice the sample variance. torch's `var` is slow along the first axis."""
+    deviations = values - values.detach().mean(0)
+    return 2 * deviations.square().mean() * len(values) / (len(values) - 1)
 
 
 def kernel_distance(points: Tensor, membership: Tensor, kernels: int = 7) -> Tensor:

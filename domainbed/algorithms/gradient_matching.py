@@ -1,6 +1,7 @@
 """Comparing the domains' gradients: keeping where they agree, or penalising where they differ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import ClassVar
 
 import torch
@@ -18,13 +19,22 @@ from domainbed.hyperparameters import Hparam, Hparams, power, uniform
 
 def _domain_gradients(
     algorithm: ERM, minibatches: Minibatches, create_graph: bool = False
-) -> tuple[Tensor, Iterator[Tensor]]:
-    """The mean risk, and for each parameter its gradients, indexed by domain first."""
+) -> tuple[Tensor, Iterator[Sequence[Tensor]]]:
+    """The mean risk, and each parameter's gradients. Stacking these would change their layout."""
     risks, gradients = [], []
     for images, labels in minibatches:
         risks.append(F.cross_entropy(algorithm.predict(images), labels))
         gradients.append(gradients_of(risks[-1], algorithm.optimizer, create_graph))
-    return torch.stack(risks).mean(), map(torch.stack, zip(*gradients, strict=True))
+    return torch.stack(risks).mean(), zip(*gradients, strict=True)
+
+
+def _total(tensors: Iterable[Tensor]) -> Tensor:
+    return reduce(torch.add, tensors)
+
+
+def _squared_deviations(gradients: Sequence[Tensor]) -> Tensor:
+    mean = _total(gradients).detach() / len(gradients)
+    return _total((gradient - mean).square() for gradient in gradients)
 
 
 @register
@@ -35,13 +45,13 @@ class ANDMask(ERM):
 
     HPARAMS: ClassVar = {"tau": Hparam(1.0, uniform(0.5, 1), maximum=1)}
 
-    def mask(self, agreement: Tensor, gradients: Tensor) -> Tensor:
-        return (agreement >= self.hparams["tau"]).to(gradients.dtype)
+    def mask(self, votes: Tensor, gradients: Sequence[Tensor]) -> Tensor:
+        """`votes` is the majority, in domains, for each weight's sign."""
+        return votes.ge_(self.hparams["tau"] * len(gradients) - 1e-6)
 
-    def _masked_mean(self, gradients: Tensor) -> Tensor:
-        # Summed and then divided: a GPU's mean of equal signs can fall short of 1.
-        mask = self.mask((gradients.sign().sum(0).abs() + 1e-6) / len(gradients), gradients)
-        return mask * gradients.mean(0) / (mask.mean() + 1e-10)
+    def _masked_mean(self, gradients: Sequence[Tensor]) -> Tensor:
+        mask = self.mask(_total(gradient.sign() for gradient in gradients).abs_(), gradients)
+        return mask.div_(len(gradients) * (mask.mean() + 1e-10)).mul_(_total(gradients))
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
         loss, gradients = _domain_gradients(self, minibatches)
@@ -60,9 +70,10 @@ class SANDMask(Scheduled, ANDMask):
         "k": Hparam(10.0, power(10, -3, 5), above=0),
     }
 
-    def mask(self, agreement: Tensor, gradients: Tensor) -> Tensor:
-        variance = gradients.var(0, correction=int(len(gradients) > 1)).clamp(min=1e-30)
-        return (self.hparams["k"] * (agreement - self.hparams["tau"]) / variance).tanh().relu()
+    def mask(self, votes: Tensor, gradients: Sequence[Tensor]) -> Tensor:
+        variance = _squared_deviations(gradients).div_(max(len(gradients) - 1, 1)).clamp_(min=1e-30)
+        margin = votes.div_(len(gradients)).sub_(self.hparams["tau"]).relu_()
+        return margin.mul_(self.hparams["k"]).div_(variance).tanh_()
 
 
 @register
@@ -77,7 +88,7 @@ class IGA(ERM):
     def objective(self, minibatches: Minibatches) -> Terms:
         with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
             loss, gradients = _domain_gradients(self, minibatches, create_graph=True)
-        penalty = torch.stack([(g - g.detach().mean(0)).square().sum() for g in gradients]).sum()
+        penalty = torch.stack([_squared_deviations(own).sum() for own in gradients]).sum()
         total = loss + self.hparams["penalty"] * penalty
         return {MINIMISED: total, "loss": loss, "penalty": penalty}
 
