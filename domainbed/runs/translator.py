@@ -19,7 +19,8 @@ def train_translator(args: argparse.Namespace) -> None:
     runtime = Runtime.start(args.eager, args.deterministic)
     resolve_data_flags(args, "a translator", "classification")
     typed = {} if args.image_size is None else {"image_size": args.image_size}
-    data = load_images(args, hparams_registry.checked_hparams("ERM", args.dataset, typed))
+    hparams = hparams_registry.default_hparams("ERM", args.dataset)
+    data = load_images(args, hparams | hparams_registry.checked_hparams("ERM", args.dataset, typed))
     require_pixels(data.dataset)
     default = default_config_path(type(data.dataset), data.dataset.input_shape[-1])
     config = load_config(config_path(args.config) if args.config else default)

@@ -10,9 +10,16 @@ import torch
 import domainbed
 from domainbed import algorithms, datasets, networks
 from domainbed.hparams_registry import default_hparams
-from domainbed.scripts import collect_results, predict, train
+from domainbed.scripts import collect_results, predict, train, train_munit
 from tests import outside_datasets
-from tests.helpers import command_refusal, computed_records, read_records, refusal, run_train
+from tests.helpers import (
+    as_argv,
+    command_refusal,
+    computed_records,
+    read_records,
+    refusal,
+    run_train,
+)
 
 PAGE = Path(__file__).parents[2] / "docs/extending.md"
 
@@ -70,3 +77,9 @@ def test_domainbeds_networks_by_name():
     copy = networks.WholeFish((3, 28, 28), 5, hparams, weights=fish.state_dict())
     assert copy(networks.Identity()(images)).equal(fish(images))
     assert networks.ContextNet((3, 28, 28))(images).shape == (2, 1, 28, 28)
+
+
+def test_train_munit_gives_a_dataset_its_default_hyperparameters(tree, tiny_config, tmp_path):
+    flags = {"dataset": "tests.outside_datasets:Folders", "data_dir": tmp_path, "image_size": 16}
+    train_munit.main(as_argv(flags | {"config": tiny_config, "output_dir": tmp_path / "munit"}))
+    assert torch.load(tmp_path / "munit/model.pt")["record"]["domains"] == ["N", "W"]
