@@ -71,9 +71,8 @@ def try_decoding(files: Sequence[str], size: int, title: str) -> Iterator[list[D
         progress_bar(title, total=len(files)) as progress,
     ):
         for start in range(0, len(files), chunk):
-            yield (
-                results := list(pool.map(partial(_decode, size=size), files[start : start + chunk]))
-            )
+            results = list(pool.map(partial(_decode, size=size), files[start : start + chunk]))
+            yield results
             progress.update(len(results))
 
 

@@ -65,6 +65,16 @@ def add_runtime_flags(parser: Parser) -> argparse._ArgumentGroup:
     return group
 
 
+def add_npy_spacing_flag(parser: Parser, default: str) -> None:
+    parser.add_argument(
+        "--npy_spacing",
+        type=float,
+        nargs="+",
+        metavar="MM",
+        help=f"for .npy scans, the spacing along each array axis (default: {default})",
+    )
+
+
 def add_collection_flags(parser: Parser) -> None:
     parser.add_argument("--input_dir", required=True, help="a folder with runs anywhere below it")
     parser.add_argument(

@@ -18,13 +18,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         default="selected",
         help="which of the run's two models (default: %(default)s)",
     )
-    add(
-        "--npy_spacing",
-        type=float,
-        nargs="+",
-        metavar="MM",
-        help="for .npy scans, the spacing along each array axis (default: as in training)",
-    )
+    common.add_npy_spacing_flag(parser, "as in training")
     add("--overwrite", action="store_true", help="replace earlier results in --output")
     common.add_runtime_flags(parser)
     return parser.parse_args(argv)
