@@ -29,7 +29,7 @@ def isolated(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def reference():
-    """The folder with `golden/` numbers from the original tools, and real `data/`."""
+    """The folder with real `data/`, which is too large for the project."""
     if "DOMAINBED_REFERENCE_DIR" not in os.environ:
         pytest.skip("DOMAINBED_REFERENCE_DIR is not set")
     return Path(os.environ["DOMAINBED_REFERENCE_DIR"])

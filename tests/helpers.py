@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from mbdg_wilds import flags as wilds_flags
 from mbdg_wilds.run import WildsRun
 from tests import processes
 
+GOLDEN = Path(__file__).with_name("golden")  # numbers from the original tools
 CLASSIFIERS = [name for name in ALGORITHMS if get_algorithm_class(name).TASK == "classification"]
 TINY_TRANSLATOR = """
 max_iter: 4

@@ -7,6 +7,7 @@ from domainbed.algorithms import ALGORITHMS
 from domainbed.datasets import DATASETS, get_dataset_class
 from domainbed.hparams_registry import checked_hparams, default_hparams, random_hparams
 from domainbed.seeds import seed_hash
+from tests.helpers import GOLDEN
 
 PLAIN = {bool, int, float, str, list, type(None)}
 PUBLISHED_PROTOCOL = {"resnet50_augmix": False, "freeze_bn": True}
@@ -16,8 +17,8 @@ def test_seed_hash():
     assert seed_hash(0, 0) == 894182419
 
 
-def test_golden_seed_hashes_and_draws(reference):
-    golden = json.loads((reference / "golden" / "hparams.json").read_text())
+def test_golden_seed_hashes_and_draws():
+    golden = json.loads((GOLDEN / "hparams.json").read_text())
     for case in golden["seed_hash"]:
         assert seed_hash(*case["args"]) == case["value"]
 

@@ -10,6 +10,7 @@ from munit import load_config, load_translator
 from munit.losses import Translation, discriminator_loss, generator_losses, weighted_sum
 from munit.networks import Discriminator
 from munit.translator import load_generators
+from tests.helpers import GOLDEN
 
 
 def assert_matches(actual, expected):
@@ -30,8 +31,8 @@ class Golden:
 
 
 @pytest.fixture(params=["down1_zero", "down2_reflect"])
-def golden(request, reference):
-    return Golden(reference / "golden" / "munit" / request.param)
+def golden(request):
+    return Golden(GOLDEN / "munit" / request.param)
 
 
 @pytest.mark.parametrize("case", ["b1", "b3", "b3_nonsquare"])

@@ -12,7 +12,7 @@ from domainbed.algorithms.gradient_matching import gradient_variances
 from domainbed.algorithms.model_based import divergence
 from domainbed.engine.runtime import Runtime
 from domainbed.hparams_registry import default_hparams
-from tests.helpers import CLASSIFIERS
+from tests.helpers import CLASSIFIERS, GOLDEN
 
 
 def stand_in_translator(x):
@@ -30,8 +30,8 @@ def build(name, **hparams):
 class Golden:
     """Four updates by the original, and our algorithm with the same initial weights."""
 
-    def __init__(self, reference, name):
-        folder = reference / "golden" / "updates"
+    def __init__(self, name):
+        folder = GOLDEN / "updates"
         self.case = json.loads((folder / f"{name}.json").read_text())
         self.arrays = {k: torch.from_numpy(v) for k, v in np.load(folder / f"{name}.npz").items()}
         self.algorithm = build(name, **self.case["hparams"])
@@ -73,16 +73,16 @@ WITHOUT_GOLDEN_UPDATES = ["ARM", "URM", "MBDG_DA"]
 @pytest.mark.parametrize(
     "name", [n for n in CLASSIFIERS if n not in RANDOM + CORRECTED + WITHOUT_GOLDEN_UPDATES]
 )
-def test_golden_updates(reference, name, eager):
-    golden = Golden(reference, name)
+def test_golden_updates(name, eager):
+    golden = Golden(name)
     for optimizer in optimizers_of(golden.algorithm):
         Runtime.start(eager).tune(optimizer)
     golden.assert_matches()
 
 
 @pytest.mark.parametrize("name", RANDOM)
-def test_golden_updates_given_the_originals_draws(reference, name, monkeypatch):
-    golden = Golden(reference, name)
+def test_golden_updates_given_the_originals_draws(name, monkeypatch):
+    golden = Golden(name)
     orders, betas = golden.draws("torch.randperm"), golden.draws("numpy.beta")
     cuts, shares = golden.draws("numpy.randint"), golden.draws("torch.rand")
     shares = islice(shares, 0, None, 3)  # the original draws two more that it does not use
@@ -93,9 +93,9 @@ def test_golden_updates_given_the_originals_draws(reference, name, monkeypatch):
     golden.assert_matches()
 
 
-def test_selfregs_first_loss_is_golden(reference, monkeypatch):
+def test_selfregs_first_loss_is_golden(monkeypatch):
     """Later ones differ, since only our projection head is trained."""
-    golden = Golden(reference, "SelfReg")
+    golden = Golden("SelfReg")
     labels, orders = golden.arrays["y"][0].flatten(), golden.draws("torch.randperm")
     by_class = labels.sort()
     partners = torch.empty(2, len(labels), dtype=torch.int64)
@@ -107,8 +107,8 @@ def test_selfregs_first_loss_is_golden(reference, monkeypatch):
     assert golden.update(0) == pytest.approx(golden.case["returned"][0], abs=1e-5)
 
 
-def test_adrmxs_first_terms_are_golden_apart_from_the_remix(reference):
-    golden = Golden(reference, "ADRMX")
+def test_adrmxs_first_terms_are_golden_apart_from_the_remix():
+    golden = Golden("ADRMX")
     ours, theirs = (
         terms | {"loss_remixed": 0, "loss_total": terms["loss_total"] - terms["loss_remixed"]}
         for terms in (golden.update(0), golden.case["returned"][0])
@@ -116,9 +116,9 @@ def test_adrmxs_first_terms_are_golden_apart_from_the_remix(reference):
     assert ours == pytest.approx(theirs, abs=1e-5)
 
 
-def test_trms_first_transfer_risk_is_golden_given_the_originals_series(reference, monkeypatch):
+def test_trms_first_transfer_risk_is_golden_given_the_originals_series(monkeypatch):
     """It overwrites the first term with the second. Its weights also change before its backward."""
-    golden, series = Golden(reference, "TRM"), transfer.neumann_series
+    golden, series = Golden("TRM"), transfer.neumann_series
     monkeypatch.setattr(transfer, "neumann_series", lambda times, v: series(times, v) - times(v))
     for step, expected in enumerate(golden.case["returned"][:3]):
         assert golden.update(step) == pytest.approx(expected, abs=1e-5)
@@ -130,8 +130,8 @@ def test_the_neumann_series_inverts_a_tame_hessian_and_gives_up_on_a_wild_one():
     assert inverse.flatten().tolist() == pytest.approx([1 / 0.8, 1 - 99])
 
 
-def test_mtl_classifies_features_beside_their_domains_running_mean(reference):
-    golden = Golden(reference, "MTL")
+def test_mtl_classifies_features_beside_their_domains_running_mean():
+    golden = Golden("MTL")
     mtl, embeddings = golden.algorithm, torch.zeros(3, 8)
     for step in range(2):
         with torch.no_grad():

@@ -11,6 +11,7 @@ from domainbed.datasets.store import ImageStore
 from domainbed.engine.runtime import Runtime
 from domainbed.errors import UserError
 from domainbed.held_out import resolve_test_envs
+from tests.helpers import GOLDEN
 
 
 def dataset_of(size, copies=1, domains=4):
@@ -20,8 +21,8 @@ def dataset_of(size, copies=1, domains=4):
     return dataset
 
 
-def test_golden_splits(reference):
-    for case in json.loads((reference / "golden" / "hparams.json").read_text())["splits"]:
+def test_golden_splits():
+    for case in json.loads((GOLDEN / "hparams.json").read_text())["splits"]:
         env = case["env"]
         settings = case["trial_seed"], case["holdout_fraction"], case["uda_holdout_fraction"]
         training, held_out = (

@@ -17,6 +17,7 @@ from domainbed.model_selection import (
 from domainbed.reports.records import read_runs
 from domainbed.reports.search import find_searches
 from domainbed.scripts import collect_results, list_top_hparams
+from tests.helpers import GOLDEN
 
 
 def write_run(root, scores, env=0, summary=None, done=True, hparams=None, **args):
@@ -57,15 +58,15 @@ def rows(text, title="training-domain"):
 
 
 @pytest.fixture
-def golden(reference, tmp_path):
-    for line in (reference / "golden/sweep/records.jsonl").read_text().splitlines():
+def golden(tmp_path):
+    for line in (GOLDEN / "sweep/records.jsonl").read_text().splitlines():
         (folder := tmp_path / json.loads(line)["args"]["output_dir"]).mkdir(
             parents=True, exist_ok=True
         )
         (folder / "done").touch()
         with (folder / "results.jsonl").open("a") as results:
             print(line, file=results)
-    return reference / "golden/sweep"
+    return GOLDEN / "sweep"
 
 
 def test_golden_selections(golden, tmp_path):

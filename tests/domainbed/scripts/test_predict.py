@@ -11,6 +11,7 @@ import domainbed
 from domainbed.scripts import predict
 from domainbed.volumes.files import write_scan
 from tests.helpers import (
+    GOLDEN,
     as_argv,
     command_refusal,
     file_contents,
@@ -101,10 +102,10 @@ def test_an_outside_algorithm_predicts_in_the_layout_that_it_trained_in(tree, tm
 
 
 @pytest.mark.parametrize("name", ["ERM", "Fish", "GroupDRO", "DANN", "MBDG_Reg", "ERMPlusPlus"])
-def test_a_model_file_in_domainbeds_layout_loads(reference, tmp_path, name):
+def test_a_model_file_in_domainbeds_layout_loads(tmp_path, name):
     """The original's own initial weights, with the extra keys and numpy scalars of its files."""
-    case = json.loads((reference / f"golden/updates/{name}.json").read_text())
-    arrays = np.load(reference / f"golden/updates/{name}.npz")
+    case = json.loads((GOLDEN / f"updates/{name}.json").read_text())
+    arrays = np.load(GOLDEN / f"updates/{name}.npz")
     weights = {k[5:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("init/")}
     weights |= {"G._gen_A.x": torch.ones(1), "network_inner.net.1.bias": torch.ones(3)}
     content = {
@@ -118,7 +119,7 @@ def test_a_model_file_in_domainbeds_layout_loads(reference, tmp_path, name):
     torch.save(content, tmp_path / "model.pkl")
     logits = domainbed.load(tmp_path)(torch.from_numpy(arrays["x"][0]).flatten(0, 1))
     loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(arrays["y"][0]).flatten())
-    erm = json.loads((reference / "golden/updates/ERM.json").read_text())
+    erm = json.loads((GOLDEN / "updates/ERM.json").read_text())
     if not name.startswith("MBDG"):  # all others start from ERM's weights
         assert loss.item() == pytest.approx(erm["returned"][0]["loss"], abs=1e-5)
     assert logits.shape == (24, 3)

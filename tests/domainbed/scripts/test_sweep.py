@@ -18,7 +18,7 @@ from mbdg_wilds import __main__ as wilds_trainer
 from mbdg_wilds.stand_in import write_camelyon17
 from sweeps.folder import SweepFolder
 from sweeps.grid import EXAMPLES
-from tests.helpers import as_argv, assert_same_models, computed_records, file_contents
+from tests.helpers import GOLDEN, as_argv, assert_same_models, computed_records, file_contents
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def test_the_catalog_agrees_with_the_registries():
     assert model_based == set(catalog.MODEL_BASED)
 
 
-def test_golden_jobs(reference, tmp_path, monkeypatch, capsys):
-    golden = json.loads((reference / "golden/sweep/jobs.json").read_text())
+def test_golden_jobs(tmp_path, monkeypatch, capsys):
+    golden = json.loads((GOLDEN / "sweep/jobs.json").read_text())
     monkeypatch.chdir(tmp_path)
     sweep.main([*golden["argv"], "--skip_confirmation"])
     jobs = SweepFolder("sweep").planned_jobs()
