@@ -13,6 +13,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/shellcheck launch.sh dist_launch.sh .ci/run
 
 # For example: make gpu ARGS="--domainbed ../DomainBed --mbdg ../mbdg --data_dir ../data"

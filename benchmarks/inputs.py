@@ -14,7 +14,7 @@ from domainbed.datasets.folders import image_files
 from domainbed.datasets.mnist import read_mnist
 from domainbed.hparams_registry import default_hparams
 from domainbed.hyperparameters import Hparams
-from domainbed.translators.defaults import config_path
+from domainbed.translators.munit_paths import config_path
 from munit import load_config
 from munit.translator import GeneratorPair
 from sweeps.folder import SweepFolder

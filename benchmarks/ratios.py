@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.inputs import Inputs, switching_at
 from benchmarks.measuring import OUTPUT, Command, CommandFailed, Timing, time_steps, time_whole
-from domainbed import catalog
+from domainbed.core import catalog
 
 _TRAIN = ["-m", "domainbed.scripts.train"]
 _ORIGINAL = str(Path(__file__).with_name("original.py"))

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from domainbed.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from domainbed.models import Classifier
-    from domainbed.volumes.prediction import Segmenter
-
-__version__ = "0.1.0"
+    from domainbed.models.segmenter import Segmenter
 
 
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":

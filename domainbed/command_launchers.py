@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from sweeps.jobs import Job
 from sweeps.local import run_locally
 

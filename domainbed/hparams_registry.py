@@ -11,13 +11,13 @@ from numpy.random import RandomState
 
 from domainbed.algorithms import ModelBased, get_algorithm_class
 from domainbed.algorithms.descent import OPTIMIZERS, optimisation_hparams
+from domainbed.core.errors import UserError
+from domainbed.core.names import find_name, nearest_name, require_name
+from domainbed.core.plugins import is_outside
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets import MultipleDomainDataset, get_dataset_class
-from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, choice, one_of
-from domainbed.names import find_name, nearest_name, require_name
-from domainbed.plugins import is_outside
-from domainbed.seeds import seed_hash
-from domainbed.translators.defaults import default_config_path, default_model_folder
+from domainbed.translators.munit_paths import default_config_path, default_model_folder
 
 _CLASSIFIERS = {
     "data_augmentation": Hparam(True),
@@ -96,7 +96,7 @@ def random_hparams(
 
 
 def checked_hparams(
-    algorithm: str, dataset: str, typed: Hparams, with_translator: bool = False
+    algorithm: str, dataset: str, given: Hparams, with_translator: bool = False
 ) -> Hparams:
     """The user's values under their proper names and types."""
     declared = _declared(algorithm, dataset, ())
@@ -107,11 +107,11 @@ def checked_hparams(
         declared |= _SWAD
     outside = list(filter(is_outside, classes))
     checked = {}
-    for typed_name, value in typed.items():
-        if _is_undeclared_but_used(typed_name, outside, list(declared)):
-            checked[typed_name] = value
+    for given_name, value in given.items():
+        if _is_undeclared_but_used(given_name, outside, list(declared)):
+            checked[given_name] = value
         else:
-            name = require_name(typed_name, declared, "hyperparameter")
+            name = require_name(given_name, declared, "hyperparameter")
             checked[name] = declared[name].checked(name, value)
     if checked.get("swad"):
         return {name: hparam.default for name, hparam in _SWAD.items()} | checked

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from numpy.random import RandomState
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 
 Hparams = dict[str, Any]
 Draw = Callable[[RandomState], Any]
 
+_THE_DEFAULT = object()
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -61,10 +62,18 @@ class Hparam:
     below: float = math.inf
     multiple_of: int | None = None
     form: Form | None = None
+    # Runs that differ in a condition are different experiments: a table never chooses among them.
+    is_condition: bool = False
+    # What runs and models got that were stored before it existed, if that is not the default.
+    former: Any = _THE_DEFAULT
 
     @property
     def kind(self) -> type:
         return str if self.default is None else type(self.default)
+
+    @property
+    def value_when_not_stored(self) -> Any:
+        return self.default if self.former is _THE_DEFAULT else self.former
 
     def drawn(self, random: RandomState) -> Any:
         return self.default if self.draw is None else self.kind(self.draw(random))
@@ -110,9 +119,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Hparams:
 def parse_hparams(text: str | None) -> Hparams:
     """Read as bytes, so that the byte-order mark of a pasted file does no harm."""
     try:
-        typed = json.loads(os.fsencode(text or "{}"), object_pairs_hook=_without_repeats)
+        given = json.loads(os.fsencode(text or "{}"), object_pairs_hook=_without_repeats)
     except ValueError as error:
         raise UserError(f"--hparams is not valid JSON: {error}") from None
-    if not isinstance(typed, dict):
+    if not isinstance(given, dict):
         raise UserError("""--hparams must be a JSON object, such as '{"lr": 0.001}'""")
-    return typed
+    return given

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import add
 from typing import Any, ClassVar, NamedTuple
 
-from domainbed.lib.query import Q
+from domainbed.core.query import Q
 
 Record = dict[str, Any]
 

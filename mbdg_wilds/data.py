@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import Domain, MultipleDomainDataset, wilds_package
 from domainbed.datasets.cache import decode_once
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.errors import UserError
 
 SHORT_EPOCH = 1000
 

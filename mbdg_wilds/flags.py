@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.scripts import common
 from mbdg_wilds.recipes import RECIPES, STAND_IN_DEFAULTS
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from domainbed import hparams_registry
 from domainbed.algorithms import ModelBased, algorithm_name
+from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
+from domainbed.core.files import cache_folder, taking_turns
+from domainbed.core.transcript import transcript
 from domainbed.datasets import wilds_package
 from domainbed.engine.task import Schedule
-from domainbed.engine.world import world
-from domainbed.errors import UserError
-from domainbed.files import cache_folder, taking_turns
 from domainbed.hyperparameters import Hparams, parse_hparams
 from domainbed.runs.classifier import ImageRun
-from domainbed.transcript import transcript
 from mbdg_wilds import stand_in
 from mbdg_wilds.data import WILDS, OfficialSplits
 from mbdg_wilds.recipes import STAND_IN_HPARAMS, STAND_IN_TRANSLATOR

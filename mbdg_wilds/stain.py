@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 
 # Optical densities in red, green and blue (Ruifrok and Johnston 2001).
 HAEMATOXYLIN, EOSIN, DAB = (0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78)

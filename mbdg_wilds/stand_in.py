@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from domainbed.core.files import cache_folder, taking_turns, write_text
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets import wilds_package
-from domainbed.files import cache_folder, taking_turns, write_text
-from domainbed.seeds import seed_hash
 from mbdg_wilds.stain import EOSIN, HAEMATOXYLIN
 
 # Share of the patches, share of tumours, and strength of haematoxylin and eosin.

@@ -9,15 +9,15 @@ from torch import Tensor
 from domainbed.algorithms import ERM, ModelBased
 from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.descent import optimizers_of, scale_learning_rates
+from domainbed.core.files import write_text
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets import wilds_package
 from domainbed.datasets.base import to_pixels
 from domainbed.datasets.sampling import EpochSampler, Sampler
 from domainbed.datasets.splits import Split
-from domainbed.files import write_text
 from domainbed.model_selection import Record, Rule
 from domainbed.reports.curves import Curve
 from domainbed.reports.spreadsheets import write_csv
-from domainbed.seeds import seed_hash
 from domainbed.tasks.images import ImageTask
 from domainbed.tasks.supervised import Setup
 from mbdg_wilds.data import OfficialSplits

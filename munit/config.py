@@ -81,10 +81,10 @@ _TRAINING_CHOICES: dict[str, Any] = {
 def load_config(path: str | Path) -> Munch:
     """A config with every key present, in its proper type."""
     try:
-        typed = yaml.safe_load(Path(path).read_bytes())
-        if not isinstance(typed, dict) or "gen" not in typed:
+        given = yaml.safe_load(Path(path).read_bytes())
+        if not isinstance(given, dict) or "gen" not in given:
             raise MunitError("it has no `gen` section, so it is not a MUNIT config")
-        return munchify(_section(typed, _DEFAULTS, ""))
+        return munchify(_section(given, _DEFAULTS, ""))
     except OSError as error:
         raise MunitError(f"cannot read the config {path}: {error.strerror}") from error
     except (yaml.YAMLError, MunitError) as error:
@@ -104,18 +104,18 @@ def check_trainable(config: Munch) -> None:
         raise MunitError("style_swap_w and style_prior_w need a batch_size of at least 2")
 
 
-def _section(typed: Any, defaults: dict[str, Any], prefix: str) -> dict[str, Any]:
-    if not isinstance(typed, dict):
+def _section(given: Any, defaults: dict[str, Any], prefix: str) -> dict[str, Any]:
+    if not isinstance(given, dict):
         raise MunitError(f"`{prefix[:-1]}` must be a section of keys and values")
-    for key in map(str, typed):
+    for key in map(str, given):
         if key not in defaults and not key.startswith(_UNUSED_PREFIXES):
             for meant in difflib.get_close_matches(key.lower(), defaults, n=1, cutoff=0.8):
-                if meant not in typed:
+                if meant not in given:
                     raise MunitError(f"unknown key `{prefix}{key}`; did you mean `{meant}`?")
     return {
-        key: _section(typed.get(key, {}), default, f"{key}.")
+        key: _section(given.get(key, {}), default, f"{key}.")
         if isinstance(default, dict)
-        else _value(prefix, key, typed.get(key, default), default)
+        else _value(prefix, key, given.get(key, default), default)
         for key, default in defaults.items()
     }
 

@@ -46,14 +46,18 @@ def _adversarial(scores: list[Tensor], target: float, gan_type: str) -> Tensor:
     return torch.stack(losses).sum()
 
 
-def discriminator_loss(judge: nn.Module, real: Tensor, fake: Tensor, gan_type: str) -> Tensor:
-    on_real, on_fake = zip(*(s.chunk(2) for s in judge(torch.cat([real, fake]))), strict=True)
+def discriminator_loss(
+    discriminator: nn.Module, real: Tensor, fake: Tensor, gan_type: str
+) -> Tensor:
+    on_real, on_fake = zip(
+        *(s.chunk(2) for s in discriminator(torch.cat([real, fake]))), strict=True
+    )
     return _adversarial(list(on_real), 1, gan_type) + _adversarial(list(on_fake), 0, gan_type)
 
 
 def generator_losses(
     translation: Translation,
-    judge: nn.Module,
+    discriminator: nn.Module,
     config: Munch,
     perceive: Callable[[Tensor], Tensor] | None = None,
     batch: Batch | None = None,
@@ -63,7 +67,7 @@ def generator_losses(
     images, content, output = translation.images, translation.content, translation.output
     own_style = source.enc_style(images)
     losses = {
-        "gan": _adversarial(judge(output), 1, config.dis.gan_type),
+        "gan": _adversarial(discriminator(output), 1, config.dis.gan_type),
         "recon_x": F.l1_loss(source.decode(content, own_style), images),
     }
     if config.recon_s_w:

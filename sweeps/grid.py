@@ -38,9 +38,9 @@ _Loader.add_implicit_resolver(
 )
 
 
-def read_grid(typed: str) -> list[Point]:
-    """`typed` is a path, or the name of an example. A file holds one block or a list of them."""
-    path = {example.stem: example for example in EXAMPLES.glob("*.yaml")}.get(typed, Path(typed))
+def read_grid(given: str) -> list[Point]:
+    """`given` is a path, or the name of an example. A file holds one block or a list of them."""
+    path = {example.stem: example for example in EXAMPLES.glob("*.yaml")}.get(given, Path(given))
     try:
         content = yaml.load(path.read_bytes(), _Loader)
         blocks = content if isinstance(content, list) else [content]

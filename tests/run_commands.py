@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import torch
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import wilds_package
 from domainbed.engine.runtime import Runtime
-from domainbed.errors import UserError
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import locale
 import numpy as np
 import SimpleITK as sitk
 
-from domainbed.volumes.files import write_scan
+from domainbed.datasets.scans.files import write_scan
 
 
 def make_scan(random, shape=(8, 16, 16), spacing=(2.0, 2.0, 3.0)):

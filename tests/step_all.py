@@ -5,8 +5,8 @@ import sys
 import torch
 
 from benchmarks.inputs import switching_at
+from domainbed.core.distributed import world
 from domainbed.engine.steps import Stepper
-from domainbed.engine.world import world
 from tests.helpers import CLASSIFIERS, prepare_run
 from tests.run_commands import default_dtype
 

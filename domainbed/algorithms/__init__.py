@@ -3,7 +3,6 @@
 # ruff: noqa: F401
 import sys
 
-from domainbed import plugins
 from domainbed.algorithms.adversarial import CDANN, DANN, URM
 from domainbed.algorithms.alignment import CORAL, MMD, CausIRL_CORAL, CausIRL_MMD
 from domainbed.algorithms.base import ERM, Algorithm
@@ -20,10 +19,11 @@ from domainbed.algorithms.regularisers import RSC, SD, Mixup, SelfReg
 from domainbed.algorithms.risks import EQRM, RDM, GroupDRO, VREx
 from domainbed.algorithms.segmentation import DANN_UNet, UNet
 from domainbed.algorithms.transfer import TRM, Transfer
+from domainbed.core import plugins
 
 
-def algorithm_name(typed: str) -> str:
-    return plugins.proper_name(typed, sys.modules[__name__], ALGORITHMS, "algorithm")
+def algorithm_name(given: str) -> str:
+    return plugins.proper_name(given, sys.modules[__name__], ALGORITHMS, "algorithm")
 
 
 def get_algorithm_class(name: str) -> type[Algorithm]:

@@ -15,7 +15,7 @@ from domainbed.algorithms.batch import DomainBatch, Minibatches, group_numbers, 
 from domainbed.algorithms.descent import make_optimizer, minimise, optimisation_hparams
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Alternating
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from domainbed.hyperparameters import Hparam, Hparams, choice, one_of, power, uniform
 
 
@@ -164,20 +164,22 @@ class URM(ERM):
         features, labels = map(world().gather, (self.squash(self.featurizer(images)), labels))
         weight = self.hparams["urm_adv_lambda"]
         loss = F.cross_entropy(self.classifier(features), labels)
-        loss = loss + weight * self._judged(features, as_noise=True, doubt=0)
+        loss = loss + weight * self._discriminator_loss(features, as_noise=True, smoothing=0)
         minimise(loss, self.optimizer)
 
         noise = draws.uniform(*features.shape, device=features.device)
         if isinstance(self.squash, nn.Tanh):
             noise = 2 * noise - 1
-        doubt = self.hparams["urm_discriminator_label_smoothing"]
-        on_noise = self._judged(noise, as_noise=True, doubt=doubt)
-        on_features = self._judged(features.detach(), as_noise=False, doubt=doubt)
+        smoothing = self.hparams["urm_discriminator_label_smoothing"]
+        on_noise = self._discriminator_loss(noise, as_noise=True, smoothing=smoothing)
+        on_features = self._discriminator_loss(
+            features.detach(), as_noise=False, smoothing=smoothing
+        )
         minimise(on_noise + weight * on_features, self.discriminator_optimizer)
         return {"loss": loss}
 
-    def _judged(self, points: Tensor, as_noise: bool, doubt: float) -> Tensor:
-        """The discriminator's loss, against labels that are each up to `doubt` from certain."""
+    def _discriminator_loss(self, points: Tensor, as_noise: bool, smoothing: float) -> Tensor:
+        """The discriminator's loss, against labels that are each up to `smoothing` from certain."""
         logits = self.discriminator(points)
-        doubts = doubt * draws.uniform(*logits.shape, device=logits.device)
-        return F.binary_cross_entropy_with_logits(logits, 1 - doubts if as_noise else doubts)
+        offsets = smoothing * draws.uniform(*logits.shape, device=logits.device)
+        return F.binary_cross_entropy_with_logits(logits, 1 - offsets if as_noise else offsets)

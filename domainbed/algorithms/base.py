@@ -12,7 +12,7 @@ from domainbed import networks
 from domainbed.algorithms.batch import DomainBatch, Minibatches, join
 from domainbed.algorithms.descent import make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from domainbed.hyperparameters import Hparam, Hparams
 
 Terms = dict[str, Tensor]

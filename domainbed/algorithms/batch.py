@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 
 Minibatches = Sequence[tuple[Tensor, Tensor]]
 Network = Callable[[Tensor], Tensor]

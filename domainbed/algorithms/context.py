@@ -11,8 +11,8 @@ from domainbed import networks
 from domainbed.algorithms.base import ERM, FeatureClassifier, Terms
 from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.registry import capturable, distributable, register
-from domainbed.engine.world import world
-from domainbed.errors import UserError
+from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, choice
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adadelta, Adam, Optimizer
 
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from domainbed.hyperparameters import Hparam, Hparams, power
 
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "adadelta": Adadelta}
@@ -72,7 +72,7 @@ def gradients_of(loss: Tensor, optimizer: Optimizer, create_graph: bool = False)
     return world().means(gradients)
 
 
-def descend(gradients: Iterable[Tensor], optimizer: Optimizer) -> None:
+def apply_gradients(gradients: Iterable[Tensor], optimizer: Optimizer) -> None:
     for parameter, gradient in zip(trained_by(optimizer), gradients, strict=True):
         # A fused optimizer assumes the parameter's own layout.
         parameter.grad = torch.empty_like(parameter).copy_(gradient)

@@ -15,7 +15,7 @@ from domainbed.algorithms.batch import DomainBatch, Minibatches, join, same_pair
 from domainbed.algorithms.descent import make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Alternating
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from domainbed.hyperparameters import Hparam, Hparams, choice, power
 
 
@@ -64,13 +64,13 @@ class SagNet(Algorithm):
         # One pass serves both remaining steps, since the first leaves the featurizer alone.
         content, style = _content_and_style(world().gather(self.network_f(images)))
 
-        def judge(style: Tensor) -> Tensor:
+        def classify_style(style: Tensor) -> Tensor:
             other_content = content.detach()[draws.permutation(count, device)]
             return self.network_s(_in_style(other_content, style))
 
-        loss_s = F.cross_entropy(judge(style.detach()), labels)
+        loss_s = F.cross_entropy(classify_style(style.detach()), labels)
         minimise(loss_s, self.style_optimizer)
-        loss_adv = -self.hparams["sag_w_adv"] * judge(style).log_softmax(1).mean()
+        loss_adv = -self.hparams["sag_w_adv"] * classify_style(style).log_softmax(1).mean()
         minimise(loss_adv, self.optimizer)
         return {"loss_c": loss_c, "loss_s": loss_s, "loss_adv": loss_adv}
 

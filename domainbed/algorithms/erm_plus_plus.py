@@ -14,8 +14,8 @@ from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.descent import floating_state, make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Scheduled
-from domainbed.engine.batch_norm import live_batch_norms
 from domainbed.hyperparameters import Hparam, Hparams, power
+from domainbed.networks.batch_norm import live_batch_norms
 
 
 @register

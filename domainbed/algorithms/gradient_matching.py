@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from domainbed.algorithms.base import ERM, MINIMISED, Terms
 from domainbed.algorithms.batch import DomainBatch, Minibatches
-from domainbed.algorithms.descent import descend, gradients_of
+from domainbed.algorithms.descent import apply_gradients, gradients_of
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Annealed, Scheduled
 from domainbed.hyperparameters import Hparam, Hparams, power, uniform
@@ -55,7 +55,7 @@ class ANDMask(ERM):
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
         loss, gradients = _domain_gradients(self, minibatches)
-        descend(map(self._masked_mean, gradients), self.optimizer)
+        apply_gradients(map(self._masked_mean, gradients), self.optimizer)
         return {"loss": loss}
 
 

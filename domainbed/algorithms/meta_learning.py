@@ -12,7 +12,7 @@ from domainbed.algorithms import draws
 from domainbed.algorithms.base import ERM, Algorithm, Terms
 from domainbed.algorithms.batch import Minibatches, stack
 from domainbed.algorithms.descent import (
-    descend,
+    apply_gradients,
     floating_state,
     gradients_of,
     make_optimizer,
@@ -83,7 +83,7 @@ class MLDG(ERM):
             torch._foreach_add_(total, gradients_of(after, self.optimizer), alpha=beta / count)
             torch._foreach_copy_(weights, start)
             losses.append(before + beta * after)
-        descend(total, self.optimizer)
+        apply_gradients(total, self.optimizer)
         return {"loss": torch.stack(losses).sum() / count}
 
     def _take_trial_step(self, weights: list[Tensor], gradients: list[Tensor]) -> None:

@@ -10,8 +10,8 @@ from torch import Tensor
 from domainbed.algorithms.base import ERM, Terms
 from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.registry import capturable, distributable, register
-from domainbed.engine.world import world
-from domainbed.errors import UserError
+from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, uniform
 
 _DIVERGENCE = {"mbdg_num_translations": Hparam(1, minimum=1)}

@@ -3,7 +3,7 @@
 import sys
 from typing import TypeVar
 
-from domainbed.catalog import ALGORITHM_ORDER
+from domainbed.core.catalog import ALGORITHM_ORDER
 
 AlgorithmClass = TypeVar("AlgorithmClass", bound=type)
 

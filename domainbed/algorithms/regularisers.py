@@ -12,7 +12,7 @@ from domainbed.algorithms import draws
 from domainbed.algorithms.base import ERM, MINIMISED, Terms
 from domainbed.algorithms.batch import Minibatches, join, one_hot, stack
 from domainbed.algorithms.registry import capturable, distributable, register
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from domainbed.hyperparameters import Hparam, Hparams, power, uniform
 
 

@@ -11,7 +11,7 @@ from domainbed.algorithms.base import Algorithm, Terms
 from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.descent import cosine_decay, make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, choice, one_of, power
 from domainbed.networks.unet import NORMS, DomainClassifier, UNetwork
 

@@ -8,13 +8,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from domainbed.checks import Findings, across_domains
+from domainbed.core.errors import UserError
+from domainbed.core.progress import progress_bar
 from domainbed.datasets.base import image_id
 from domainbed.datasets.folders import domain_folders, folder_name
-from domainbed.engine.progress import progress_bar
-from domainbed.errors import UserError
+from domainbed.datasets.scans.cases import Case, find_cases
+from domainbed.datasets.scans.geometry import as_3d, in_standard_order
 from domainbed.reports.contact_sheet import TILES_PER_ROW, SheetRow, slice_tile
-from domainbed.volumes.cases import Case, find_cases
-from domainbed.volumes.geometry import as_3d, in_standard_order
 
 _MEASURES = ("size (voxels)", "spacing (mm)", "lowest value", "median value", "highest value")
 

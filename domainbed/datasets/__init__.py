@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 import sys
 
-from domainbed import catalog, plugins
+from domainbed.core import catalog, plugins
 from domainbed.datasets.base import Dataset, Domain, MultipleDomainDataset
 from domainbed.datasets.debug import Debug28, Debug224
 from domainbed.datasets.digits import (
@@ -16,6 +16,7 @@ from domainbed.datasets.folders import ImageFolder, MultipleEnvironmentImageFold
 from domainbed.datasets.image_files import ImageFiles, Listing
 from domainbed.datasets.manifest import Manifest
 from domainbed.datasets.published import PACS, SVIRO, VLCS, DomainNet, OfficeHome, TerraIncognita
+from domainbed.datasets.scans.volumes import PelvicPhantom, Volumes
 from domainbed.datasets.spawrious import (
     SpawriousM2M_easy,
     SpawriousM2M_hard,
@@ -24,14 +25,13 @@ from domainbed.datasets.spawrious import (
     SpawriousO2O_hard,
     SpawriousO2O_medium,
 )
-from domainbed.datasets.volumes import PelvicPhantom, Volumes
 from domainbed.datasets.wilds_groups import WILDSCamelyon, WILDSFMoW
 
 DATASETS = list(catalog.DOMAINS)
 
 
-def dataset_name(typed: str) -> str:
-    return plugins.proper_name(typed, sys.modules[__name__], DATASETS, "dataset")
+def dataset_name(given: str) -> str:
+    return plugins.proper_name(given, sys.modules[__name__], DATASETS, "dataset")
 
 
 def get_dataset_class(name: str) -> type[Dataset]:

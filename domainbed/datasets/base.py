@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from domainbed.errors import UserError
-from domainbed.files import short_digest
+from domainbed.core.errors import UserError
+from domainbed.core.files import short_digest
 from domainbed.hyperparameters import Hparam, Hparams
 from munit.pixels import PixelRange
 

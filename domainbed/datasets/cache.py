@@ -9,11 +9,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from domainbed.core.errors import UserError
+from domainbed.core.files import (
+    cache_folder,
+    listing_digest,
+    require_space,
+    short_digest,
+    taking_turns,
+)
+from domainbed.core.progress import progress_bar
 from domainbed.datasets.base import image_id
 from domainbed.datasets.decoding import decode_image
-from domainbed.engine.progress import progress_bar
-from domainbed.errors import UserError
-from domainbed.files import cache_folder, listing_digest, require_space, short_digest, taking_turns
 
 CACHE_FORMAT = 1
 _PIXELS_PER_CHUNK = 512 * 224**2

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from domainbed.catalog import DOMAINS
+from domainbed.core.catalog import DOMAINS
 from domainbed.datasets.base import Domain, MultipleDomainDataset
 from domainbed.hyperparameters import Hparams
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from domainbed.catalog import DOMAINS
+from domainbed.core.catalog import DOMAINS
 from domainbed.datasets.base import Domain, MultipleDomainDataset
 from domainbed.datasets.mnist import read_embedded_digits, read_mnist
 from domainbed.hyperparameters import Hparams

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from domainbed.core.errors import UserError
+from domainbed.core.files import is_visible, visible_entries
 from domainbed.datasets.decoding import IMAGE_SUFFIXES
 from domainbed.datasets.image_files import ImageFiles, Listing
-from domainbed.errors import UserError
-from domainbed.files import is_visible, visible_entries
 from domainbed.hyperparameters import Hparams
 
 

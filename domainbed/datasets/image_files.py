@@ -6,9 +6,9 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from domainbed.core.errors import UserError
 from domainbed.datasets.base import Domain, MultipleDomainDataset
 from domainbed.datasets.cache import decode_once
-from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams
 
 

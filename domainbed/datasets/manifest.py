@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from domainbed.core.errors import UserError
 from domainbed.datasets.image_files import ImageFiles, Listing
-from domainbed.errors import UserError
 
 MAX_BYTES = 500_000_000
 _COLUMNS = ("path", "label", "domain")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 
 # DomainBed's downloader nests the files one level deeper than its loader, so people have all four.
 _PLACES = ("MNIST/raw", "MNIST/MNIST/raw", "raw", ".")
@@ -19,7 +19,7 @@ _PLACES = ("MNIST/raw", "MNIST/MNIST/raw", "raw", ".")
 def read_mnist(root: Path) -> tuple[Tensor, Tensor]:
     """All 70,000 images and their digits, training set first."""
     if (folder := _find(root)) is None:
-        from domainbed.downloads import install
+        from domainbed.datasets.download import install
 
         folder = install("MNIST", root)
     return read_digit_files(folder)

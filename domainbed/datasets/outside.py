@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
+from domainbed.core.errors import UserError
+from domainbed.core.progress import progress_bar
 from domainbed.datasets.base import Domain, MultipleDomainDataset, image_id
-from domainbed.engine.progress import progress_bar
-from domainbed.errors import UserError
 
 
 class _ItemsOnDemand:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from domainbed.catalog import DOMAINS
+from domainbed.core.catalog import DOMAINS
+from domainbed.core.errors import UserError
 from domainbed.datasets.folders import ImageFolder, folder_name, subfolders
-from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparam, power
 
 

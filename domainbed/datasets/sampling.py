@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from domainbed.core.distributed import world
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets.splits import Split
-from domainbed.engine.world import world
-from domainbed.seeds import seed_hash
 
 
 def balancing_weights(labels: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from domainbed.catalog import DOMAINS
+from domainbed.core.catalog import DOMAINS
+from domainbed.core.errors import UserError
 from domainbed.datasets.folders import image_files
 from domainbed.datasets.image_files import ImageFiles, Listing
-from domainbed.errors import UserError
 
 BREEDS = ("bulldog", "dachshund", "labrador", "corgi")  # in the order of the backgrounds below
 _PER_BREED = 3168

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets.base import MultipleDomainDataset
-from domainbed.seeds import seed_hash
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from domainbed.catalog import DOMAINS
+from domainbed.core.catalog import DOMAINS
+from domainbed.core.errors import UserError
 from domainbed.datasets.image_files import ImageFiles, Listing
-from domainbed.errors import UserError
 
 
 class WildsGroups(ImageFiles):

@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 
 
 @contextmanager

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from domainbed.engine.progress import Progress
+from domainbed.core.distributed import leader_only
+from domainbed.core.errors import UserError
+from domainbed.core.progress import Progress
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import seed_everything
 from domainbed.engine.steps import Stepper
 from domainbed.engine.task import Task
-from domainbed.engine.world import leader_only
-from domainbed.errors import UserError
 from domainbed.model_selection import Record
 
 _SECONDS_BETWEEN_LOSS_CHECKS = 5

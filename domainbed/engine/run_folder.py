@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from domainbed.checkpoints import load_checkpoint, save_checkpoint
-from domainbed.engine.world import leader_only
-from domainbed.errors import UserError
-from domainbed.files import write_json, write_text
+from domainbed.core.checkpoints import load_checkpoint, save_checkpoint
+from domainbed.core.distributed import leader_only
+from domainbed.core.errors import UserError
+from domainbed.core.files import write_json, write_text
 
 RUN_FORMAT = 1
 _RESULT_PATTERNS = (

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from domainbed.algorithms.base import Algorithm
 from domainbed.algorithms.registry import is_capturable
-from domainbed.engine.world import join_world
-from domainbed.errors import UserError
-from domainbed.seeds import seed_hash
+from domainbed.core.distributed import join_world
+from domainbed.core.errors import UserError
+from domainbed.core.seeds import seed_hash
 
 Module = TypeVar("Module", bound=nn.Module)
 

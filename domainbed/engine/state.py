@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 
 _MODULE_INTERNALS = {
     *vars(nn.Module()),

@@ -10,10 +10,10 @@ from torch import Tensor
 from domainbed.algorithms.descent import optimizers_of
 from domainbed.algorithms.registry import is_capturable
 from domainbed.algorithms.scheduled import Scheduled
-from domainbed.engine.batch_norm import live_batch_norms, synchronise_batch_norm
+from domainbed.core.distributed import world
 from domainbed.engine.runtime import seed_everything
 from domainbed.engine.task import Task
-from domainbed.engine.world import world
+from domainbed.networks.batch_norm import live_batch_norms, synchronise_batch_norm
 
 Step = Callable[..., dict[str, Any]]
 

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from domainbed import transcript
 from domainbed.algorithms.batch import Minibatches
+from domainbed.core import transcript
+from domainbed.core.seeds import seed_hash as seed_hash
 from domainbed.datasets.sampling import balancing_weights
 from domainbed.datasets.splits import shuffle_and_cut
-from domainbed.seeds import seed_hash as seed_hash
 
 _Batch = tuple[Tensor, Tensor]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from domainbed.lib.query import Q
+from domainbed.core.query import Q
 from domainbed.model_selection import Record
 from domainbed.reports.records import read_runs
 

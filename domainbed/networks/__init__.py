@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from torch import Tensor, nn
 from torch.nn import Identity
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
+from domainbed.core.names import find_name
 from domainbed.hyperparameters import Hparams
-from domainbed.names import find_name
 from domainbed.networks.base import FeatureNetwork
 from domainbed.networks.pretrained import DinoV2, ResNet, published_backbone
 from domainbed.networks.small import MLP, MNIST_CNN, ContextNet

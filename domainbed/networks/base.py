@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
 from munit.precision import autocast
 
 

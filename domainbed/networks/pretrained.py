@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
+from domainbed.core.names import require_name
 from domainbed.hyperparameters import Hparams
-from domainbed.names import require_name
 from domainbed.networks.base import Dropout, FeatureNetwork
 from munit.pixels import IMAGENET_MEAN, IMAGENET_STD
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from domainbed.files import replacing
+from domainbed.core.files import replacing
 
 Records = Sequence[dict[str, Any]]
 _TITLES = {"loss": "Loss", "dist_reg": "Divergence", "dual_var": "Dual variable"}

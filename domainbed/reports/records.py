@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from domainbed import catalog
-from domainbed.errors import UserError
+from domainbed.core import catalog
+from domainbed.core.errors import UserError
 from domainbed.model_selection import Record
 
 _TRANSLATOR_PATHS = ("mbdg_model_path", "mbdg_config_path")

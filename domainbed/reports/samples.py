@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from domainbed.files import replacing
+from domainbed.core.files import replacing
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.model_selection import METHODS, Score, mean
 from domainbed.reports.records import Collection, RunResult
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from domainbed.files import replacing
+from domainbed.core.files import replacing
 
 
 def _write_rows(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:

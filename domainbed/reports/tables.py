@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from domainbed import catalog
+from domainbed.core import catalog
 from domainbed.model_selection import METHODS, mean
 from domainbed.reports.search import OWN_RULE, Search
 

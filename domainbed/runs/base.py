@@ -10,21 +10,21 @@ from typing import Any
 
 import torch
 
-from domainbed import __version__
 from domainbed.algorithms import get_algorithm_class
 from domainbed.algorithms.registry import is_distributable
+from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
+from domainbed.core.plugins import is_outside
+from domainbed.core.transcript import transcript
+from domainbed.core.version import __version__
 from domainbed.datasets import Dataset
 from domainbed.engine.loop import train
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.task import Schedule, Task
-from domainbed.engine.world import world
-from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparams
 from domainbed.models import MODEL_FILES
-from domainbed.plugins import is_outside
 from domainbed.tasks.supervised import Setup
-from domainbed.transcript import transcript
 
 
 class Run(ABC):

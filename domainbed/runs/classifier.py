@@ -5,19 +5,19 @@ from abc import abstractmethod
 from typing import Any
 
 from domainbed.algorithms import ModelBased
-from domainbed.catalog import PROVENANCE_UNKNOWN
+from domainbed.core.catalog import PROVENANCE_UNKNOWN
+from domainbed.core.errors import UserError
 from domainbed.datasets.outside import require_pixels
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.task import Schedule
-from domainbed.errors import UserError
 from domainbed.hyperparameters import Hparams
 from domainbed.networks import backbone_name
 from domainbed.runs.base import Run
 from domainbed.runs.flags import load_images, read_hparams, read_schedule
+from domainbed.runs.munit.supply import TranslatorSupply
 from domainbed.tasks.classification import ClassificationTask
 from domainbed.tasks.supervised import Setup
 from domainbed.tasks.swad import SwadTask
-from domainbed.translators.supply import TranslatorSupply
 from munit import Translator
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from domainbed import hparams_registry
 from domainbed.algorithms import get_algorithm_class
+from domainbed.core.errors import UserError
+from domainbed.core.held_out import resolve_test_envs
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets import MultipleDomainDataset, dataset_name, get_dataset_class
 from domainbed.datasets.outside import adopt
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.runtime import seed_generators
 from domainbed.engine.task import Schedule
-from domainbed.errors import UserError
-from domainbed.held_out import resolve_test_envs
 from domainbed.hyperparameters import Hparams, parse_hparams
-from domainbed.seeds import seed_hash
 
 # Without and with a --data_dir.
 _DEFAULT_DATASETS = {

@@ -3,13 +3,13 @@
 import argparse
 from typing import Any
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import PelvicPhantom, Volumes, get_dataset_class
-from domainbed.errors import UserError
+from domainbed.datasets.scans.planning import check_ids, plan
+from domainbed.datasets.scans.splits import CasesByEnv, CaseSplits, flatten
 from domainbed.runs.base import Run
 from domainbed.runs.flags import data_root, read_hparams, read_schedule
 from domainbed.tasks.segmentation import SegmentationTask
-from domainbed.volumes.planning import check_ids, plan
-from domainbed.volumes.splits import CasesByEnv, CaseSplits, flatten
 
 
 class SegmenterRun(Run):

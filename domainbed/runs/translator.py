@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 
 from domainbed import hparams_registry
+from domainbed.core.distributed import world
+from domainbed.core.transcript import transcript
 from domainbed.datasets.outside import require_pixels
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import Runtime
-from domainbed.engine.world import world
 from domainbed.runs.flags import load_images, resolve_data_flags
-from domainbed.transcript import transcript
-from domainbed.translators.defaults import config_path, default_config_path
-from domainbed.translators.training import TranslatorRecipe
+from domainbed.runs.munit.training import TranslatorRecipe
+from domainbed.translators.munit_paths import config_path, default_config_path
 from munit import load_config
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.scripts import common
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _print_list(title: str, lines: list[str], limit: int | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_args(argv)
-    from domainbed.files import refuse_to_replace
+    from domainbed.core.files import refuse_to_replace
     from domainbed.reports.contact_sheet import save_contact_sheet
     from domainbed.reports.formats import aligned
 

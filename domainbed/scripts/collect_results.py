@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from domainbed.errors import UserError
-from domainbed.files import write_text
+from domainbed.core.errors import UserError
+from domainbed.core.files import write_text
 from domainbed.reports.formats import FORMATS
 from domainbed.reports.records import Collection, read_runs
 from domainbed.reports.search import find_searches

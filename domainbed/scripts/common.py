@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from domainbed import catalog
-from domainbed.errors import UserError
+from domainbed.core import catalog
+from domainbed.core.errors import UserError
 from sweeps.errors import SweepError
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|_ALLOC_FAILED")

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.scripts import common
 
 
@@ -32,7 +32,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_args(argv)
-    from domainbed import downloads
+    from domainbed.datasets import download as downloads
 
     names = list(dict.fromkeys(map(downloads.recipe_name, args.datasets)))
     archives = [Path(archive).expanduser() for archive in args.archive]

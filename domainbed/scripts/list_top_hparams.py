@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from domainbed.errors import UserError
-from domainbed.held_out import resolve_test_envs
+from domainbed.core.errors import UserError
+from domainbed.core.held_out import resolve_test_envs
+from domainbed.core.names import require_name
 from domainbed.model_selection import METHODS
-from domainbed.names import require_name
 from domainbed.reports.records import read_runs
 from domainbed.reports.replay import replay_command
 from domainbed.reports.search import OWN_RULE, Search, find_searches

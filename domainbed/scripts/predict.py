@@ -26,7 +26,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_args(argv)
-    from domainbed.runs.prediction import predict
+    from domainbed.evaluation.prediction import predict
 
     predict(args)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from domainbed.command_launchers import REGISTRY, BuiltIn, dummy_launcher
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
+from domainbed.core.names import fold, require_name
 from domainbed.hyperparameters import parse_hparams
 from domainbed.model_selection import METHODS
-from domainbed.names import fold, require_name
 from domainbed.scripts import collect_results, common
 from domainbed.sweeping.planning import plan_jobs
 from sweeps.folder import STATES, SweepFolder

@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from domainbed import catalog
-from domainbed.names import fold
+from domainbed.core import catalog
+from domainbed.core.names import fold
 from domainbed.scripts import common
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from domainbed import hparams_registry
 from domainbed.algorithms import ALGORITHMS, get_algorithm_class
+from domainbed.core.errors import UserError
 from domainbed.datasets import DATASETS, get_dataset_class
-from domainbed.errors import UserError
 from domainbed.hyperparameters import parse_hparams
 from domainbed.scripts import train
 from domainbed.sweeping.jobs import TRAIN
@@ -39,11 +39,11 @@ def check_jobs(jobs: Sequence[Job]) -> None:
     for job in {tuple(job.flags): job for job in training}.values():
         train.parse_args(job.argv("."))
     kinds = ("algorithm", "dataset", "hparams", "data_dir")
-    for algorithm, dataset, typed, data_dir in {
+    for algorithm, dataset, given, data_dir in {
         tuple(map(job.flags.get, kinds)) for job in training
     }:
         _require_data_dir(str(dataset), data_dir)
-        hparams = parse_hparams(typed)
+        hparams = parse_hparams(given)
         hparams_registry.checked_hparams(
             str(algorithm), str(dataset), hparams, with_translator=True
         )

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from domainbed import catalog
+from domainbed.core import catalog
+from domainbed.core.names import find_name
+from domainbed.core.seeds import seed_hash
 from domainbed.hyperparameters import parse_hparams
-from domainbed.names import find_name
-from domainbed.seeds import seed_hash
 from sweeps.jobs import Job
 
 TRAIN, TRAIN_MUNIT, WILDS = "domainbed.scripts.train", "domainbed.scripts.train_munit", "mbdg_wilds"
@@ -63,9 +63,9 @@ def _translator_job(module: str, flags: Flags) -> Job | None:
     scored = flags.get("translated_validation") or flags.get("selection") == "translated"
     if algorithm not in catalog.MODEL_BASED and not scored:
         return None
-    typed = parse_hparams(flags.get("hparams"))
+    given = parse_hparams(flags.get("hparams"))
     known = ("mbdg_model_path", *_MUNIT_FLAG_BY_HPARAM)
-    hparams = {find_name(name, known): value for name, value in typed.items()}
+    hparams = {find_name(name, known): value for name, value in given.items()}
     if "mbdg_model_path" in hparams or "model-path" in flags:
         return None
     own = {name: flags[name] for name in _TRANSLATOR_FLAGS[module] if name in flags}

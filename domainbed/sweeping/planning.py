@@ -8,11 +8,11 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
-from domainbed import catalog
-from domainbed.errors import UserError
-from domainbed.held_out import resolve_test_envs
+from domainbed.core import catalog
+from domainbed.core.errors import UserError
+from domainbed.core.held_out import resolve_test_envs
+from domainbed.core.names import require_name
 from domainbed.hyperparameters import parse_hparams
-from domainbed.names import require_name
 from domainbed.reports.records import first_record
 from domainbed.sweeping.jobs import TRAIN, WILDS, Flags, identity, make_jobs, with_job_seed
 from sweeps.folder import SweepFolder
@@ -34,22 +34,22 @@ def plan_jobs(args: argparse.Namespace) -> list[Job]:
 
 
 def _shared_flags(args: argparse.Namespace) -> Flags:
-    given = {"steps": args.steps, "hparams": args.hparams}
-    given["uda_holdout_fraction"] = args.uda_holdout_fraction
+    optional = {"steps": args.steps, "hparams": args.hparams}
+    optional["uda_holdout_fraction"] = args.uda_holdout_fraction
     flags = {
         "holdout_fraction": args.holdout_fraction,
         "data_dir": args.data_dir,
         "task": args.task,
     }
-    return flags | {name: value for name, value in given.items() if value is not None}
+    return flags | {name: value for name, value in optional.items() if value is not None}
 
 
-def _algorithm_name(typed: str) -> str:
-    return typed if ":" in typed else require_name(typed, catalog.ALGORITHM_ORDER, "algorithm")
+def _algorithm_name(given: str) -> str:
+    return given if ":" in given else require_name(given, catalog.ALGORITHM_ORDER, "algorithm")
 
 
-def _dataset_name(typed: str) -> str:
-    return typed if ":" in typed else require_name(typed, catalog.DOMAINS, "dataset")
+def _dataset_name(given: str) -> str:
+    return given if ":" in given else require_name(given, catalog.DOMAINS, "dataset")
 
 
 def _random_search(args: argparse.Namespace) -> Iterator[Flags]:
@@ -80,7 +80,7 @@ def _held_out_sets(dataset: str, args: argparse.Namespace) -> list[list[Any]]:
     if leaves_one_out and not args.single_test_envs and len(names) > 2:
         sets += combinations(range(len(names)), 2)
     if args.test_envs:
-        wanted = {resolve_test_envs([typed], list(zip(names)))[0] for typed in args.test_envs}
+        wanted = {resolve_test_envs([given], list(zip(names)))[0] for given in args.test_envs}
         sets = [held_out for held_out in sets if wanted.intersection(held_out)]
     if not catalog.DOMAINS.get(dataset) and any(name.isdecimal() for name in names):
         return [[f"#{env}" for env in held_out] for held_out in sorted(sets)]  # or read as names
@@ -89,8 +89,8 @@ def _held_out_sets(dataset: str, args: argparse.Namespace) -> list[list[Any]]:
 
 def _from_grid(point: Point, args: argparse.Namespace) -> tuple[str, Flags]:
     is_wilds = require_name(point.command, ("train", "wilds"), "command") == "wilds"
-    typed, separator = ("_", "-") if is_wilds else ("-", "_")
-    flags = {name.replace(typed, separator): value for name, value in point.flags.items()}
+    given, separator = ("_", "-") if is_wilds else ("-", "_")
+    flags = {name.replace(given, separator): value for name, value in point.flags.items()}
     if reserved := sorted(flags.keys() & {"output_dir", "results-path", "hparams"}):
         raise UserError(f"a grid cannot set the flag {reserved[0]}")
     if hparams := parse_hparams(args.hparams) | point.hparams:

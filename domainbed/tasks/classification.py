@@ -8,16 +8,16 @@ import numpy as np
 from torch import Tensor
 
 from domainbed.algorithms.batch import Minibatches
+from domainbed.core.distributed import world
+from domainbed.core.files import cache_folder
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets.augmentation import DRAWS_PER_IMAGE
 from domainbed.datasets.base import to_pixels
 from domainbed.datasets.sampling import Sampler
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore
-from domainbed.engine.world import world
-from domainbed.files import cache_folder
+from domainbed.engine.store import ImageStore
 from domainbed.model_selection import Record, training_domain_validation, translated_validation
 from domainbed.reports.curves import Curve
-from domainbed.seeds import seed_hash
 from domainbed.tasks.images import ImageTask
 from domainbed.tasks.supervised import Setup
 from munit import Translator

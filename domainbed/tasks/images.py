@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.algorithms import ModelBased
+from domainbed.core.distributed import world
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore
-from domainbed.engine.world import world
+from domainbed.engine.store import ImageStore
 from domainbed.model_selection import Rule
 from domainbed.networks import FeatureNetwork
 from domainbed.tasks.inputs import NetworkInputs
@@ -50,7 +50,7 @@ class ImageTask(SupervisedTask):
         def predict(batch: Split) -> Tensor:
             return self.algorithm.predict(self.inputs(store.take([batch])))
 
-        return torch.cat(world().deal(store.batches(split), predict)).cpu()
+        return torch.cat(world().map(store.batches(split), predict)).cpu()
 
     def predict_classes(self, store: ImageStore, split: Split) -> np.ndarray:
         return self.predict_logits(store, split).argmax(1).numpy()

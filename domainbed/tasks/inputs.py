@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from domainbed.core.distributed import world
 from domainbed.datasets.augmentation import augment
 from domainbed.datasets.base import MultipleDomainDataset, to_pixels
-from domainbed.engine.world import world
 from munit import Translator
 from munit.pixels import PixelRange
 

@@ -8,22 +8,22 @@ import numpy as np
 from torch import Tensor, nn
 
 from domainbed.algorithms.batch import Minibatches
-from domainbed.engine.progress import progress_bar
-from domainbed.engine.world import world
+from domainbed.core.distributed import world
+from domainbed.core.progress import progress_bar
+from domainbed.core.seeds import seed_hash
+from domainbed.datasets.scans.augmentation import AffineAugmentation, augment_intensities
+from domainbed.datasets.scans.cases import Case, PreparedCase
+from domainbed.datasets.scans.geometry import as_3d
+from domainbed.datasets.scans.patches import PatchSampler
+from domainbed.datasets.scans.splits import CasesByEnv, CaseSplits, flatten
+from domainbed.evaluation import scan_metrics
 from domainbed.model_selection import Record, training_domain_validation
 from domainbed.models import MODEL_FILES
+from domainbed.models.segmenter import Segmenter
 from domainbed.reports.contours import ShownCase, plot_contours
 from domainbed.reports.curves import Curve
 from domainbed.reports.spreadsheets import write_csv
-from domainbed.seeds import seed_hash
 from domainbed.tasks.supervised import Setup, SupervisedTask
-from domainbed.volumes import metrics
-from domainbed.volumes.augmentation import AffineAugmentation, augment_intensities
-from domainbed.volumes.cases import Case, PreparedCase
-from domainbed.volumes.geometry import as_3d
-from domainbed.volumes.patches import PatchSampler
-from domainbed.volumes.prediction import Segmenter
-from domainbed.volumes.splits import CasesByEnv, CaseSplits, flatten
 
 
 class SegmentationTask(SupervisedTask):
@@ -85,16 +85,19 @@ class SegmentationTask(SupervisedTask):
         }
 
     def _quick_dice(self, cases: list[Case]) -> float:
-        def score_case(case: PreparedCase) -> list[metrics.Row]:
+        def score_case(case: PreparedCase) -> list[scan_metrics.Row]:
             predicted = self.segmenter.classes_on_model_grid(case.array("image"))
             return [
-                {"organ": name, "dice": metrics.dice(predicted == k, case.array("classes") == k)}
+                {
+                    "organ": name,
+                    "dice": scan_metrics.dice(predicted == k, case.array("classes") == k),
+                }
                 for k, name in enumerate(self.segmenter.organs, start=1)
             ]
 
-        by_case = world().deal(list(map(self.prepared, cases)), score_case)
+        by_case = world().map(list(map(self.prepared, cases)), score_case)
         rows = [row for case_rows in by_case for row in case_rows]
-        score = metrics.mean_over_organs(rows, "dice")
+        score = scan_metrics.mean_over_organs(rows, "dice")
         return 1.0 if score is None else score  # nothing there, and nothing predicted
 
     def test_scores(self, record: Record) -> dict[str, dict[str, float]]:
@@ -123,33 +126,33 @@ class SegmentationTask(SupervisedTask):
             write_csv(folder / "cases.csv", rows)
         for name in summary["test"]:
             own = [row for row in rows if row["domain"] == name]
-            summary["test"][name] = metrics.summarise(own) | {
+            summary["test"][name] = scan_metrics.summarise(own) | {
                 "cases": len(own) // len(self.segmenter.organs),
                 "organs": {
-                    organ: metrics.summarise([row for row in own if row["organ"] == organ])
+                    organ: scan_metrics.summarise([row for row in own if row["organ"] == organ])
                     for organ in self.segmenter.organs
                 },
             }
         self._plot_contours(scored, folder / "contours.png")
         return summary
 
-    def _score_case(self, env: int, case: Case) -> list[metrics.Row]:
+    def _score_case(self, env: int, case: Case) -> list[scan_metrics.Row]:
         image, tolerance = case.read_image(), self.hparams["surface_tolerance_mm"]
         truth = case.read_classes(image, self.segmenter.organs)
         predicted = self.segmenter.classes(image).reshape(truth.shape)
         spacing = as_3d(image).GetSpacing()[::-1]
         return [
             {"domain": self.domain_names[env], "case": case.name, "organ": organ}
-            | metrics.score_organ(predicted == index, truth == index, spacing, tolerance)
+            | scan_metrics.score_organ(predicted == index, truth == index, spacing, tolerance)
             for index, organ in enumerate(self.segmenter.organs, start=1)
         ]
 
-    def _plot_contours(self, scored: list[tuple[Case, list[metrics.Row]]], path: Path) -> None:
+    def _plot_contours(self, scored: list[tuple[Case, list[scan_metrics.Row]]], path: Path) -> None:
         """The best, median and worst case; with no target labels, the first three."""
         ranked = [
             (mean, f"{rows[0]['domain']}/{case.name}, Dice {mean:.2f}", case)
             for case, rows in scored
-            if (mean := metrics.mean_over_organs(rows, "dice")) is not None
+            if (mean := scan_metrics.mean_over_organs(rows, "dice")) is not None
         ]
         ranked.sort(key=itemgetter(0))
         chosen = {f"{case.name} (no label)": case for case in flatten(self.splits.adaptation)[:3]}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from domainbed.algorithms import Algorithm
-from domainbed.checkpoints import load_checkpoint
+from domainbed.core.checkpoints import load_checkpoint
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.task import Schedule, Task
 from domainbed.hyperparameters import Hparams

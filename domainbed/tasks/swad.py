@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from domainbed.datasets.splits import SplitDataset
-from domainbed.engine.batch_norm import live_batch_norms
 from domainbed.hyperparameters import Hparams
 from domainbed.model_selection import Record, Rule, mean
+from domainbed.networks.batch_norm import live_batch_norms
 from domainbed.tasks.classification import ClassificationTask
 from domainbed.tasks.supervised import Setup
 from munit import Translator

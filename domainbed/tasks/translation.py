@@ -10,18 +10,18 @@ from munch import Munch
 from torch import Tensor, nn
 
 from domainbed.algorithms.batch import Minibatches
-from domainbed.checkpoints import save_checkpoint
+from domainbed.core.checkpoints import save_checkpoint
+from domainbed.core.distributed import world
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets.base import to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore
 from domainbed.engine.runtime import Runtime, seed_everything
+from domainbed.engine.store import ImageStore
 from domainbed.engine.task import Schedule, Task
-from domainbed.engine.world import world
 from domainbed.model_selection import Record
 from domainbed.reports.samples import save_sample_grid
-from domainbed.seeds import seed_hash
-from domainbed.translators.algorithm import MUNIT
-from domainbed.translators.provenance import record_of
+from domainbed.runs.munit.algorithm import MUNIT
+from domainbed.runs.munit.provenance import record_of
 from munit.pixels import PixelRange
 from munit.quality import measure, translate_in_fixed_styles
 from munit.translator import crop_to_stride, fit_channels

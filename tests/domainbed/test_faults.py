@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import domainbed
+from domainbed.core.errors import UserError
 from domainbed.engine.steps import Stepper
-from domainbed.errors import UserError
 from domainbed.scripts import collect_results, predict
 from tests import doomed, processes
 from tests.helpers import (

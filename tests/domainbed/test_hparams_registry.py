@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from domainbed.algorithms import ALGORITHMS
+from domainbed.core.seeds import seed_hash
 from domainbed.datasets import DATASETS, get_dataset_class
 from domainbed.hparams_registry import checked_hparams, default_hparams, random_hparams
-from domainbed.seeds import seed_hash
 from tests.helpers import GOLDEN
 
 PLAIN = {bool, int, float, str, list, type(None)}

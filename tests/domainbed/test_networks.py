@@ -2,7 +2,7 @@ import pytest
 import timm
 import torch
 
-from domainbed.errors import UserError
+from domainbed.core.errors import UserError
 from domainbed.hparams_registry import default_hparams
 from domainbed.networks import Featurizer, backbone_name
 

@@ -8,12 +8,12 @@ import torch
 
 from benchmarks.inputs import switching_at
 from domainbed.algorithms import ALGORITHMS, IGA, ModelBased, get_algorithm_class
-from domainbed.catalog import ALGORITHM_ORDER
-from domainbed.checkpoints import load_checkpoint, save_checkpoint
+from domainbed.core.catalog import ALGORITHM_ORDER
+from domainbed.core.checkpoints import load_checkpoint, save_checkpoint
+from domainbed.core.seeds import seed_hash
 from domainbed.engine.runtime import seed_everything
 from domainbed.engine.state import restore_state, training_state
 from domainbed.hparams_registry import default_hparams, random_hparams
-from domainbed.seeds import seed_hash
 from tests.helpers import CLASSIFIERS, assert_identical
 
 SHAPE, CLASSES = (1, 3, 3), 3

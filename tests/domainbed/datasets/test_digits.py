@@ -3,10 +3,10 @@ import pytest
 import torch
 import torchvision
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import ColoredDigits, ColoredMNIST, RotatedMNIST
 from domainbed.datasets.mnist import read_mnist
 from domainbed.datasets.splits import SplitDataset
-from domainbed.errors import UserError
 from tests.helpers import prepare_run
 
 

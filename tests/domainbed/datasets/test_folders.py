@@ -9,9 +9,9 @@ import torchvision
 from PIL import Image
 from torchvision import transforms
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import PACS, VLCS, ImageFolder, cache, decoding
 from domainbed.datasets.decoding import decode_image
-from domainbed.errors import UserError
 from tests.helpers import make_image_tree
 
 

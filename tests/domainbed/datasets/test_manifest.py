@@ -3,8 +3,8 @@ import os
 import pytest
 from PIL import Image
 
+from domainbed.core.errors import UserError
 from domainbed.datasets import ImageFolder, Manifest
-from domainbed.errors import UserError
 from domainbed.scripts import sweep
 from tests.helpers import run_train
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from domainbed.core.errors import UserError
+from domainbed.core.held_out import resolve_test_envs
 from domainbed.datasets import Debug28, Domain
 from domainbed.datasets.sampling import Sampler
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.datasets.store import ImageStore
 from domainbed.engine.runtime import Runtime
-from domainbed.errors import UserError
-from domainbed.held_out import resolve_test_envs
+from domainbed.engine.store import ImageStore
 from tests.helpers import GOLDEN
 
 

@@ -9,8 +9,8 @@ from benchmarks.inputs import switching_at
 from domainbed.algorithms import ALGORITHMS
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import CapturedStep, Stepper
+from domainbed.runs.munit.training import TranslatorRecipe
 from domainbed.tasks.translation import TranslationTask
-from domainbed.translators.training import TranslatorRecipe
 from munit import load_config
 from tests.emulated_graphs import emulate_graphs
 from tests.helpers import (

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from domainbed import catalog
+from domainbed.core import catalog
 from domainbed.lib.reporting import get_grouped_records, load_records
 from domainbed.model_selection import (
     IIDAccuracySelectionMethod,

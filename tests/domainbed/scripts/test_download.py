@@ -11,10 +11,10 @@ import pytest
 from pyarrow import parquet
 
 from domainbed import datasets
+from domainbed.core.errors import UserError
+from domainbed.datasets.download.recipes import DOWNLOADS
+from domainbed.datasets.download.sources import Link
 from domainbed.datasets.mnist import read_mnist
-from domainbed.downloads.recipes import RECIPES
-from domainbed.downloads.sources import Link
-from domainbed.errors import UserError
 from domainbed.scripts import download
 from tests.helpers import as_argv, command_refusal, file_contents, make_image_tree
 
@@ -24,14 +24,14 @@ PACS_FOLDERS = ["art_painting", "cartoon", "photo", "sketch"]
 @pytest.fixture(autouse=True)
 def local_sources(server, monkeypatch):
     """Every link leads to the local server, under its file's name."""
-    for name, recipe in RECIPES.items():
+    for name, recipe in DOWNLOADS.items():
         sources = [
             s._replace(url=f"{server.url}/{s.name}", sha256=s.sha256 if name == "MNIST" else None)
             if isinstance(s, Link)
             else s
             for s in recipe.sources
         ]
-        monkeypatch.setitem(RECIPES, name, recipe._replace(sources=sources))
+        monkeypatch.setitem(DOWNLOADS, name, recipe._replace(sources=sources))
 
 
 def packed(folder, kind="zip"):
@@ -96,7 +96,7 @@ def test_checksums_and_counts_are_verified(pacs, server, monkeypatch):
         (hashlib.sha256(server.files["PACS.zip"]).hexdigest(), "the published one (4, 4, 4, 5)"),
     ]:
         link = Link(f"{server.url}/PACS.zip", "PACS.zip", digest)
-        monkeypatch.setitem(RECIPES, "PACS", RECIPES["PACS"]._replace(sources=[link]))
+        monkeypatch.setitem(DOWNLOADS, "PACS", DOWNLOADS["PACS"]._replace(sources=[link]))
         monkeypatch.setattr(datasets.PACS, "PUBLISHED_COUNTS", (4, 4, 4, 5))
         assert cause in command_refusal(download, **pacs)
         assert not (pacs["data_dir"] / "PACS").exists()

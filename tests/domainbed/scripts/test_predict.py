@@ -8,8 +8,8 @@ import SimpleITK as sitk
 import torch
 
 import domainbed
+from domainbed.datasets.scans.files import write_scan
 from domainbed.scripts import predict
-from domainbed.volumes.files import write_scan
 from tests.helpers import (
     GOLDEN,
     as_argv,

@@ -6,9 +6,9 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 
+from domainbed.datasets.scans import cases, planning
+from domainbed.datasets.scans.splits import flatten
 from domainbed.scripts import collect_results
-from domainbed.volumes import cases, planning
-from domainbed.volumes.splits import flatten
 from tests.helpers import (
     assert_same_models,
     prepare_run,

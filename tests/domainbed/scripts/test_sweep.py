@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from domainbed import catalog, command_launchers
+from domainbed import command_launchers
 from domainbed.algorithms import ALGORITHMS, ModelBased, get_algorithm_class
+from domainbed.core import catalog
 from domainbed.datasets import DATASETS
 from domainbed.reports.records import read_runs
 from domainbed.reports.replay import replay_command

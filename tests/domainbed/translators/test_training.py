@@ -8,8 +8,8 @@ from domainbed.datasets import Debug28
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
+from domainbed.runs.munit.training import TranslatorRecipe
 from domainbed.tasks.translation import TranslationTask
-from domainbed.translators.training import TranslatorRecipe
 from munit import load_config
 
 

@@ -1,0 +1,31 @@
+"""Looking things up by the names that people type."""
+
+import difflib
+from collections.abc import Iterable
+
+from domainbed.core.errors import UnknownNameError
+
+
+def fold(name: str) -> str:
+    return name.casefold().replace("-", "_")
+
+
+def find_name(given: str, names: Iterable[str]) -> str | None:
+    """The name that `given` spells, in any letter case and with - or _."""
+    matches = [name for name in names if fold(name) == fold(given)]
+    return given if given in matches else next(iter(matches), None)
+
+
+def nearest_name(given: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    byfolded = {fold(name): name for name in names}
+    close = difflib.get_close_matches(fold(given), byfolded, n=1, cutoff=cutoff)
+    return byfolded[close[0]] if close else None
+
+
+def require_name(given: str, names: Iterable[str], kind: str) -> str:
+    names = list(names)
+    if (name := find_name(given, names)) is not None:
+        return name
+    nearest = nearest_name(given, names)
+    hint = f"did you mean {nearest!r}?" if nearest else f"choose from {', '.join(names)}"
+    raise UnknownNameError(f"unknown {kind} {given!r}; {hint}")

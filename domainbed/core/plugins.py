@@ -1,0 +1,46 @@
+"""Finding a class by name, inside this package or outside it."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TypeVar
+
+from domainbed.core.errors import UnknownNameError
+from domainbed.core.names import require_name
+
+Base = TypeVar("Base")
+
+
+def proper_name(given: str, package: ModuleType, listed: Sequence[str], kind: str) -> str:
+    """As in DomainBed, a class that a script has put into the package counts too."""
+    if ":" in given or isinstance(vars(package).get(given), type):
+        return given
+    return require_name(given, listed, kind)
+
+
+def find_class(name: str, package: ModuleType, base: type[Base], kind: str) -> type[Base]:
+    """`name` is a proper name in the package, or `package.module:Class`."""
+    if ":" in name:
+        module_name, _, name = name.partition(":")
+        package = _import(module_name, kind)
+    classes = {
+        key: value
+        for key, value in vars(package).items()
+        if isinstance(value, type) and issubclass(value, base)
+    }
+    if not classes:
+        raise UnknownNameError(f"{package.__name__} has no subclass of domainbed's {base.__name__}")
+    return classes[require_name(name, classes, f"{kind} in {package.__name__}")]
+
+
+def _import(module_name: str, kind: str) -> ModuleType:
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise UnknownNameError(f"write an outside {kind} as package.module:Class")
+    try:
+        return importlib.import_module(module_name)
+    except ImportError as error:
+        raise UnknownNameError(f"cannot import the {kind}'s {module_name!r}: {error}") from error
+
+
+def is_outside(found: type) -> bool:
+    return found.__module__.partition(".")[0] != "domainbed"

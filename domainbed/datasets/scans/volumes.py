@@ -1,0 +1,91 @@
+"""Scans stored as `domain/images/CASE` and, where labelled, `domain/labels/CASE`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from domainbed.core.catalog import DOMAINS
+from domainbed.core.files import short_digest
+from domainbed.core.progress import progress_bar
+from domainbed.datasets.base import Dataset
+from domainbed.datasets.folders import domain_folders, folder_name
+from domainbed.datasets.scans import augmentation
+from domainbed.hyperparameters import Form, Hparam, Hparams, choice, list_of
+
+
+def _is_window(value: Any) -> bool:
+    numbers = isinstance(value, list) and all(type(item) in (int, float) for item in value)
+    return numbers and len(value) == 2 and -1e30 < value[0] < value[1] < 1e30
+
+
+def _is_organs(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(name, str) for name in value) and len(set(value)) == len(value)
+    ids = list(value.values()) if isinstance(value, dict) else [None]
+    return all(type(label) is int and label > 0 for label in ids) and len(set(ids)) == len(ids)
+
+
+class Volumes(Dataset):
+    TASK = "segmentation"
+    NEEDS_DATA_DIR = True
+    N_STEPS = 5000
+    CHECKPOINT_FREQ = 500
+    HPARAMS: ClassVar = {
+        "organs": Hparam(None, form=Form('distinct names, or {"name": id}', _is_organs)),
+        "ignore_other_labels": Hparam(False),
+        "npy_spacing": Hparam(None, form=list_of(float)),
+        "spacing": Hparam(None, form=list_of(float)),
+        "patch_size": Hparam(None, form=list_of(int)),
+        "spatial_dims": Hparam(3, minimum=2, below=4),
+        "intensity_window": Hparam(None, form=Form("[lowest, highest]", _is_window)),
+        "foreground_fraction": Hparam(0.33, maximum=1),
+        "surface_tolerance_mm": Hparam(2.0),
+        **augmentation.HPARAMS,
+    }
+
+    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
+        from domainbed.datasets.scans.cases import find_cases  # only scans need SimpleITK
+
+        super().__init__(root, test_envs, hparams)
+        self.root = Path(root)
+        self.domains = [find_cases(f, hparams["npy_spacing"]) for f in domain_folders(self.root)]
+
+    @classmethod
+    def names_by_domain(cls, root: str | Path) -> list[tuple[str, ...]]:
+        return [(folder_name(folder),) for folder in domain_folders(Path(root))]
+
+    def fingerprint(self) -> str:
+        """The first call reads every case, and so finds any that is at fault."""
+        cases = [(env, case) for env, cases in enumerate(self.domains) for case in cases]
+        progress = progress_bar("Checking scans", cases)
+        return short_digest(repr([(env, case.survey["digest"]) for env, case in progress]).encode())
+
+    def sizes(self) -> list[int]:
+        return list(map(len, self.domains))
+
+
+class PelvicPhantom(Volumes):
+    """The embedded, synthetic task: labelled CT, and something like cone-beam CT."""
+
+    ENVIRONMENTS = DOMAINS["PelvicPhantom"]
+    NEEDS_DATA_DIR = False
+    N_STEPS = 400
+    CHECKPOINT_FREQ = 100
+    OWN_DEFAULTS: ClassVar = {
+        "organs": ["bladder", "rectum", "prostate"],
+        "spacing": [4.5, 4.5, 6.0],
+        "unet_levels": 3,
+        "unet_width": 8,
+        "lr": 3e-3,
+        "domain_width": 8,
+        "lz": Hparam(0, choice(1, 2, 3, 4, 5)),
+    }
+
+    def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
+        from domainbed.datasets.scans.phantom import write_phantom
+
+        super().__init__(write_phantom(), test_envs, hparams)
+
+    @classmethod
+    def names_by_domain(cls, root: str | Path) -> list[tuple[str, ...]]:
+        return [(name,) for name in cls.ENVIRONMENTS]

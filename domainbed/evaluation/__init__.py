@@ -1,0 +1,1 @@
+"""Using and scoring a trained model."""

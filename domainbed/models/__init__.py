@@ -1,0 +1,113 @@
+"""Trained models: saved in DomainBed's layout, and loaded with their preprocessing."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from domainbed.algorithms import Algorithm, get_algorithm_class
+from domainbed.core.checkpoints import load_checkpoint, save_checkpoint
+from domainbed.core.errors import UserError
+from domainbed.core.names import require_name
+from munit.pixels import PixelRange
+
+if TYPE_CHECKING:
+    from domainbed.models.segmenter import Segmenter
+
+MODEL_FORMAT = 1
+MODEL_FILES = {"selected": "model_selected.pkl", "last": "model.pkl"}
+
+
+def save_model(
+    path: Path, algorithm: Algorithm, description: dict[str, Any], record: dict[str, Any]
+) -> None:
+    state = algorithm.state_dict(keep_vars=True)
+    # ERM's state dict names each tensor twice, and the file should hold it once.
+    on_host = {id(tensor): tensor.detach().cpu() for tensor in state.values()}
+    content = {
+        "format": MODEL_FORMAT,
+        "step": record["step"],
+        "args": record["args"],
+        "model_hparams": record["hparams"],
+        "model_dict": {name: on_host[id(tensor)] for name, tensor in state.items()},
+    }
+    save_checkpoint(description | content, path)
+
+
+class Classifier(nn.Module):
+    """Maps pixels in [0, 1], shaped [image, *input_shape], to one logit for each class name."""
+
+    def __init__(self, algorithm: Algorithm, content: dict[str, Any]) -> None:
+        super().__init__()
+        self.algorithm = algorithm
+        self.input_shape = tuple(content["model_input_shape"])
+        self.class_names: list[str] = content["class_names"]
+        self.step: int | None = content["step"]
+        self.takes_pixels: bool = content.get("takes_pixels", True)
+        self.normalise = PixelRange(content["input_range"])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        inputs = self.normalise(pixels) if self.takes_pixels else pixels
+        return self.algorithm.predict(inputs.contiguous())
+
+
+def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
+    path = _model_file(Path(run_dir).expanduser(), require_name(weights, MODEL_FILES, "weights"))
+    content = load_checkpoint(path)
+    if not isinstance(content, dict) or "model_dict" not in content:
+        raise UserError(f"{path} is not a model that train saved")
+    is_foreign = "format" not in content
+    if is_foreign:
+        content = _from_domainbed(content)
+    elif content["format"] != MODEL_FORMAT:
+        raise UserError(f"{path} is not in format {MODEL_FORMAT}, the one that this version reads")
+    algorithm = get_algorithm_class(content["args"]["algorithm"])(
+        content["model_input_shape"],
+        content["model_num_classes"],
+        content["model_num_domains"],
+        content["model_hparams"] | {"pretrained": False},  # every weight is in the file
+    )
+    stored = content["model_dict"]
+    try:
+        algorithm.load_state_dict(_fitted(stored, algorithm) if is_foreign else stored)
+    except RuntimeError as error:
+        raise UserError(f"the weights in {path} do not fit: {str(error)[:300]}") from error
+    if algorithm.TASK == "segmentation":
+        from domainbed.models.segmenter import Segmenter
+
+        return Segmenter(algorithm, content["step"]).eval()
+    return Classifier(algorithm, content).eval()
+
+
+def _model_file(run: Path, weights: str) -> Path:
+    if run.is_file():
+        return run
+    is_ours = (run / "run.json").exists() or (run / MODEL_FILES["selected"]).exists()
+    return run / MODEL_FILES[weights if is_ours else "last"]  # DomainBed keeps no other
+
+
+def _from_domainbed(content: dict[str, Any]) -> dict[str, Any]:
+    """Add what its files leave unsaid. They do not name their classes."""
+    hparams = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in content["model_hparams"].items()
+    }
+    if hparams.get("resnet50_augmix"):  # it overrides resnet18 there, and small images ignore both
+        hparams["resnet18"] = False
+    is_photo = content["model_input_shape"][-1] == 224
+    if not is_photo:
+        hparams |= dict.fromkeys(("resnet18", "resnet50_augmix", "vit", "dinov2"), False)
+    return content | {
+        "model_hparams": hparams,
+        "class_names": list(map(str, range(content["model_num_classes"]))),
+        "input_range": "imagenet" if is_photo else "[0, 1]",
+        "takes_pixels": len(content["model_input_shape"]) == 3,
+        "step": None,
+    }
+
+
+def _fitted(stored: dict[str, Tensor], algorithm: Algorithm) -> dict[str, Tensor]:
+    """Its files hold Fish's trial network and MBDG's translator, but not the dual variable."""
+    own = {name: value for name, value in algorithm.state_dict().items() if name == "dual_var"}
+    return own | {k: v for k, v in stored.items() if not k.startswith(("network_inner.", "G."))}

@@ -1,0 +1,1 @@
+"""Training MUNIT translators, keeping them, and knowing what they saw."""
