@@ -20,7 +20,6 @@ _MODULE_INTERNALS = {
     "hparams",
     "keep_terms_on_device",
     "autocast_dtype",
-    "_translate",
 }
 
 
