@@ -24,9 +24,10 @@ from domainbed.core.files import (
 from domainbed.datasets.scans.files import files_of, find_scans, read_scan
 from domainbed.datasets.scans.geometry import as_3d, in_standard_order, on_same_grid, resample
 from domainbed.datasets.scans.intensities import preprocess
+from domainbed.datasets.scans.recipe import PREPROCESSING
 from domainbed.hyperparameters import Hparams
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 _LARGEST_ID = 65535
 _LANDMARKS_PER_ORGAN = 256
 
@@ -36,6 +37,7 @@ class PreparedCase:
     """Arrays are mapped when asked for, so that neither memory nor open files grow with cases."""
 
     stem: Path
+    known: np.ndarray  # bool for each organ: false where nobody contoured it in this case
 
     def array(self, name: str) -> np.ndarray:
         """`image`; for a labelled case also `classes`, and `landmarks`: voxels inside organs."""
@@ -104,7 +106,7 @@ class Case:
             try:
                 return json.loads(path.read_bytes())
             except (FileNotFoundError, ValueError):
-                for file in path.parent.glob(f"v{CACHE_FORMAT}-*"):
+                for file in path.parent.glob("v*-*"):
                     if not file.name.startswith(self._cache.name):
                         file.unlink()
                 write_json(path, survey := self._read_survey())
@@ -122,13 +124,15 @@ class Case:
         return {
             "size": list(standard.GetSize()),
             "spacing": list(standard.GetSpacing()),
+            "channels": image.GetNumberOfComponentsPerPixel(),
             "values": values,
             "digest": digest.hexdigest()[:16],
         }
 
     def prepared(self, hparams: Hparams) -> PreparedCase:
-        settings = (hparams[name] for name in ("spacing", "intensity_window", "organs"))
-        case = PreparedCase(self._stem(*settings))
+        settings = (hparams[name] for name in ("spacing", "organs", *PREPROCESSING))
+        known = np.full(len(hparams["organs"]), self.mask_path is not None)
+        case = PreparedCase(self._stem(*settings), known)
         with taking_turns(case.stem.parent, f"preprocessing {self.image_path}"):
             try:
                 for name in ("image", "classes", "landmarks") if self.mask_path else ("image",):

@@ -14,6 +14,13 @@ def as_3d(image: sitk.Image) -> sitk.Image:
     return sitk.JoinSeries(image) if image.GetDimension() == 2 else image
 
 
+def channels(image: sitk.Image) -> list[sitk.Image]:
+    """A scan of several channels is a vector image."""
+    if (count := image.GetNumberOfComponentsPerPixel()) == 1:
+        return [image]
+    return [sitk.VectorIndexSelectionCast(image, index) for index in range(count)]
+
+
 def in_standard_order(image: sitk.Image) -> sitk.Image:
     """Axes permuted and flipped to run nearest to left, posterior and superior. Lossless."""
     return sitk.DICOMOrient(as_3d(image), "LPS")

@@ -9,13 +9,8 @@ from domainbed.core.files import short_digest
 from domainbed.core.progress import progress_bar
 from domainbed.datasets.base import Dataset
 from domainbed.datasets.folders import domain_folders, folder_name
-from domainbed.datasets.scans import augmentation
-from domainbed.hyperparameters import Form, Hparam, Hparams, choice, list_of
-
-
-def _is_window(value: Any) -> bool:
-    numbers = isinstance(value, list) and all(type(item) in (int, float) for item in value)
-    return numbers and len(value) == 2 and -1e30 < value[0] < value[1] < 1e30
+from domainbed.datasets.scans import recipe
+from domainbed.hyperparameters import Form, Hparam, Hparams, list_of
 
 
 def _is_organs(value: Any) -> bool:
@@ -37,10 +32,9 @@ class Volumes(Dataset):
         "spacing": Hparam(None, form=list_of(float)),
         "patch_size": Hparam(None, form=list_of(int)),
         "spatial_dims": Hparam(3, minimum=2, below=4),
-        "intensity_window": Hparam(None, form=Form("[lowest, highest]", _is_window)),
-        "foreground_fraction": Hparam(0.33, maximum=1),
         "surface_tolerance_mm": Hparam(2.0),
-        **augmentation.HPARAMS,
+        **recipe.PREPROCESSING,
+        **recipe.TRAINING,
     }
 
     def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
@@ -60,6 +54,10 @@ class Volumes(Dataset):
         progress = progress_bar("Checking scans", cases)
         return short_digest(repr([(env, case.survey["digest"]) for env, case in progress]).encode())
 
+    @property
+    def num_channels(self) -> int:
+        return self.domains[0][0].survey["channels"]
+
     def sizes(self) -> list[int]:
         return list(map(len, self.domains))
 
@@ -71,15 +69,7 @@ class PelvicPhantom(Volumes):
     NEEDS_DATA_DIR = False
     N_STEPS = 400
     CHECKPOINT_FREQ = 100
-    OWN_DEFAULTS: ClassVar = {
-        "organs": ["bladder", "rectum", "prostate"],
-        "spacing": [4.5, 4.5, 6.0],
-        "unet_levels": 3,
-        "unet_width": 8,
-        "lr": 3e-3,
-        "domain_width": 8,
-        "lz": Hparam(0, choice(1, 2, 3, 4, 5)),
-    }
+    OWN_DEFAULTS: ClassVar = recipe.PHANTOM_DEFAULTS
 
     def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
         from domainbed.datasets.scans.phantom import write_phantom

@@ -1,0 +1,30 @@
+"""The hyperparameters of the segmentation recipe. Reading them does not import SimpleITK."""
+
+from typing import Any
+
+from domainbed.datasets.scans import augmentation
+from domainbed.hyperparameters import Form, Hparam, choice
+
+
+def _is_window(value: Any) -> bool:
+    numbers = isinstance(value, list) and all(type(item) in (int, float) for item in value)
+    return numbers and len(value) == 2 and -1e30 < value[0] < value[1] < 1e30
+
+
+# These change a prepared scan, and so belong to its key in the cache.
+PREPROCESSING = {
+    "intensity_window": Hparam(None, form=Form("[lowest, highest]", _is_window)),
+}
+TRAINING = {
+    "foreground_fraction": Hparam(0.33, maximum=1),
+    **augmentation.HPARAMS,
+}
+PHANTOM_DEFAULTS = {
+    "organs": ["bladder", "rectum", "prostate"],
+    "spacing": [4.5, 4.5, 6.0],
+    "unet_levels": 3,
+    "unet_width": 8,
+    "lr": 3e-3,
+    "domain_width": 8,
+    "lz": Hparam(0, choice(1, 2, 3, 4, 5)),
+}
