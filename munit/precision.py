@@ -3,9 +3,10 @@
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
+from torch import Tensor, nn
 
 
-def autocast(beside: torch.Tensor, dtype: torch.dtype | None) -> AbstractContextManager[object]:
+def autocast(beside: Tensor, dtype: torch.dtype | None) -> AbstractContextManager[object]:
     """Compute in `dtype` on that tensor's device; None leaves everything as it is.
 
     Casts of weights are not cached: a cached one would outlive an optimizer step or a capture.
@@ -13,3 +14,16 @@ def autocast(beside: torch.Tensor, dtype: torch.dtype | None) -> AbstractContext
     if dtype is None:
         return nullcontext()
     return torch.autocast(beside.device.type, dtype, cache_enabled=False)
+
+
+class MixedPrecision(nn.Module):
+    """A module that computes under `autocast(x, self.autocast_dtype)`."""
+
+    autocast_dtype: torch.dtype | None = None
+
+
+def set_precision(module: nn.Module, dtype: torch.dtype | None) -> None:
+    """For every part of the module that can compute in low precision."""
+    for part in module.modules():
+        if isinstance(part, MixedPrecision):
+            part.autocast_dtype = dtype

@@ -14,7 +14,7 @@ from munit.config import load_config
 from munit.errors import MunitError
 from munit.networks import Generator
 from munit.pixels import PIXEL_RANGES, PixelRange
-from munit.precision import autocast
+from munit.precision import MixedPrecision, autocast
 
 
 def check_channels(given: int, channels: int) -> None:
@@ -34,10 +34,8 @@ def crop_to_stride(images: Tensor, stride: int) -> Tensor:
     return images[..., :height, :width]
 
 
-class _Restyle(nn.Module):
+class _Restyle(MixedPrecision):
     """The half of two generators that a translation needs. This is the part to compile."""
-
-    autocast_dtype: torch.dtype | None = None
 
     def __init__(self, source: Generator, target: Generator, pixel_range: str) -> None:
         super().__init__()

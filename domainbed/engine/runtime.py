@@ -5,6 +5,8 @@ import random
 import shutil
 import sysconfig
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -18,12 +20,15 @@ from domainbed.algorithms.registry import is_capturable
 from domainbed.core.distributed import join_world
 from domainbed.core.errors import UserError
 from domainbed.core.seeds import seed_hash
+from domainbed.engine.device import choose_device
 
 Module = TypeVar("Module", bound=nn.Module)
 
 # Compiling takes tens of seconds, which a run earns back from about this many training pixels.
 # The rule reads no clock, so that a resumed run takes the same path.
 _PIXELS_WORTH_COMPILING = 5e9
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
+_UNTIL_EXIT = ExitStack()
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -40,37 +45,77 @@ def seed_generators(seed: int) -> None:
         generator.manual_seed(seed)
 
 
-@dataclass(frozen=True)
+@contextmanager
+def kept_generators() -> Iterator[None]:
+    """Afterwards, every global generator goes on from where it was."""
+    with ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            undo.callback(generator.set_state, generator.get_state())
+        yield
+
+
+@contextmanager
+def _gpu_switches(device: torch.device, eager: bool, deterministic: bool) -> Iterator[None]:
+    with ExitStack() as undo:
+        if deterministic and _CUBLAS_WORKSPACE not in os.environ:
+            os.environ[_CUBLAS_WORKSPACE] = ":4096:8"
+            undo.callback(os.environ.pop, _CUBLAS_WORKSPACE)
+        undo.callback(
+            torch.use_deterministic_algorithms,
+            torch.are_deterministic_algorithms_enabled(),
+            warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+        )
+        torch.use_deterministic_algorithms(deterministic)
+        undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        torch.backends.cudnn.benchmark = not (eager or deterministic)
+        undo.enter_context(torch.cuda.device(device))
+        # A sweep's worker runs job after job, and each must find what a new process would.
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        yield
+
+
+@dataclass
 class Runtime:
     device: torch.device
     eager: bool = False
     deterministic: bool = False
 
     @classmethod
+    @contextmanager
+    def started(
+        cls,
+        eager: bool = False,
+        deterministic: bool = False,
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> Iterator["Runtime"]:
+        """Choose the device. Torch's switches, generators and warning filters are then put back."""
+        runtime = cls(choose_device(device), eager, deterministic)
+        if backend == "nccl" and not runtime.on_gpu:
+            raise UserError("nccl needs a GPU, and this run has none")
+        with warnings.catch_warnings(), kept_generators(), ExitStack() as on_gpu:
+            if runtime.on_gpu:
+                on_gpu.enter_context(_gpu_switches(runtime.device, eager, deterministic))
+            # Warm-up steps are meant to run uncaptured.
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+            join_world((backend or "nccl") if runtime.on_gpu else "gloo")
+            yield runtime
+
+    @classmethod
     def start(
         cls, eager: bool = False, deterministic: bool = False, backend: str | None = None
     ) -> "Runtime":
-        """Choose the device, and set the process-wide switches for it."""
-        if not torch.cuda.is_available():
-            if backend == "nccl":
-                raise UserError("nccl needs a GPU, and there is none")
-            join_world("gloo")
-            return cls(torch.device("cpu"), eager, deterministic)
-        if deterministic:
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(deterministic)
-        torch.backends.cudnn.benchmark = not (eager or deterministic)
-        index = int(os.environ.get("LOCAL_RANK", 0))
-        if index >= (count := torch.cuda.device_count()):
-            raise UserError(f"there are more processes on this node than its {count} GPU(s)")
-        torch.cuda.init()
-        torch.cuda.set_device(index)
-        # A sweep's worker runs job after job, and each must find what a new process would.
-        torch.compiler.reset()
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-        join_world(backend or "nccl")
-        return cls(torch.device("cuda", index), eager, deterministic)
+        """`started`, for the rest of the process."""
+        runtime = cls(choose_device(), eager, deterministic)
+        if runtime.on_gpu:
+            _UNTIL_EXIT.enter_context(_gpu_switches(runtime.device, eager, deterministic))
+        elif backend == "nccl":
+            raise UserError("nccl needs a GPU, and this run has none")
+        join_world((backend or "nccl") if runtime.on_gpu else "gloo")
+        return runtime
 
     @property
     def on_gpu(self) -> bool:
@@ -118,8 +163,6 @@ class Runtime:
 
     def tune(self, optimizer: torch.optim.Optimizer) -> None:
         """Fuse an optimizer's step. Call it after loading a state, which brings its own flags."""
-        # Warm-up steps are meant to run uncaptured.
-        warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         for group in optimizer.param_groups:
             if "fused" in group:
                 group["fused"] = None if self.eager else True

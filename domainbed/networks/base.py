@@ -1,13 +1,12 @@
 """What every featurizer shares."""
 
-import torch
 from torch import Tensor, nn
 
 from domainbed.core.distributed import world
-from munit.precision import autocast
+from munit.precision import MixedPrecision, autocast
 
 
-class FeatureNetwork(nn.Module):
+class FeatureNetwork(MixedPrecision):
     """Computes in low precision when the runtime asks for it, and always returns float32.
 
     With autocast in here, and not around a whole step, outside algorithms get it unchanged,
@@ -15,7 +14,6 @@ class FeatureNetwork(nn.Module):
     """
 
     n_outputs: int
-    autocast_dtype: torch.dtype | None = None
 
     def features(self, x: Tensor) -> Tensor:
         raise NotImplementedError
