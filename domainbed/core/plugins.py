@@ -1,9 +1,9 @@
-"""Finding a class by name, inside this package or outside it."""
+"""Finding a class or function by name, inside this package or outside it."""
 
 import importlib
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from domainbed.core.errors import UnknownNameError
 from domainbed.core.names import require_name
@@ -33,9 +33,24 @@ def find_class(name: str, package: ModuleType, base: type[Base], kind: str) -> t
     return classes[require_name(name, classes, f"{kind} in {package.__name__}")]
 
 
+def import_object(name: str, kind: str) -> Any:
+    """`name` is `package.module:name`."""
+    module_name, _, attribute = name.partition(":")
+    module = _import(module_name, kind)
+    return getattr(module, require_name(attribute, dir(module), f"{kind} in {module_name}"))
+
+
+def qualified_name(found: Any) -> str:
+    """`package.module:name` of a class or function, or else of the object's class."""
+    named = found if hasattr(found, "__qualname__") else type(found)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
 def _import(module_name: str, kind: str) -> ModuleType:
     if not all(part.isidentifier() for part in module_name.split(".")):
-        raise UnknownNameError(f"write an outside {kind} as package.module:Class")
+        raise UnknownNameError(
+            f"write an outside {kind} as package.module:Class or module:function"
+        )
     try:
         return importlib.import_module(module_name)
     except ImportError as error:
