@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from domainbed.core.errors import UserError
 from sweeps.jobs import Job
 from sweeps.local import run_locally
+from sweeps.slurm_options import read_options
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def _multi_gpu(jobs: Sequence[Job], args: argparse.Namespace) -> None:
 def _slurm(jobs: Sequence[Job], args: argparse.Namespace) -> None:
     from sweeps.slurm import submit
 
-    count = submit(args.output_dir, jobs, dict(args.slurm))
+    count = submit(args.output_dir, jobs, read_options(args.slurm))
     print(f"Submitted {count} job(s); follow them with `status`")
 
 

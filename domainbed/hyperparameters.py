@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +15,10 @@ from domainbed.core.errors import UserError
 
 Hparams = dict[str, Any]
 Draw = Callable[[RandomState], Any]
+
+MAX_SIZE = 65_536  # of a batch, a width, a depth: a whole number that cannot be 0
+MAX_COUNT = 10**12  # of any other whole number, such as a step
+MAX_JSON_DEPTH = 32
 
 _THE_DEFAULT = object()
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -45,9 +51,10 @@ def list_of(kind: type) -> Form:
     def admits(value: Any) -> bool:
         if not (isinstance(value, list) and len(value) in (2, 3)):
             return False
-        return all(type(item) in (int, kind) and 0 < item < math.inf for item in value)
+        return all(type(item) in (int, kind) and 0 < item <= MAX_SIZE for item in value)
 
-    return Form(f"a list of 2 or 3 {'whole ' * (kind is int)}numbers above 0", admits)
+    numbers = "whole numbers" if kind is int else "numbers"
+    return Form(f"a list of 2 or 3 {numbers} above 0 and up to {MAX_SIZE}", admits)
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Hparam:
     default: Any
     draw: Draw | None = None
     minimum: float = 0
-    maximum: float = math.inf
+    maximum: float | None = None  # by default, MAX_SIZE or MAX_COUNT for a whole number
     above: float = -math.inf
     below: float = math.inf
     multiple_of: int | None = None
@@ -75,6 +82,15 @@ class Hparam:
     def value_when_not_stored(self) -> Any:
         return self.default if self.former is _THE_DEFAULT else self.former
 
+    @property
+    def largest(self) -> float:
+        if self.maximum is not None:
+            return self.maximum
+        if self.kind is not int:
+            return sys.float_info.max
+        is_size = self.minimum >= 1 and self.default <= MAX_SIZE // 16
+        return MAX_SIZE if is_size else MAX_COUNT
+
     def drawn(self, random: RandomState) -> Any:
         return self.default if self.draw is None else self.kind(self.draw(random))
 
@@ -82,11 +98,13 @@ class Hparam:
         """The user's value in this hyperparameter's type."""
         if value is None and self.default is None:
             return None
-        whole_float = type(value) is float and value.is_integer()
-        if (self.kind is float and type(value) is int) or (self.kind is int and whole_float):
-            value = self.kind(value)
+        typed = value
+        if self.kind is float and type(value) is int:
+            value = float(str(value))  # by way of text, one that is too large becomes inf
+        elif self.kind is int and type(value) is float and value.is_integer():
+            value = int(value)
         if need := self._unmet_need(value):
-            raise UserError(f"hyperparameter {name} must be {need}, not {value!r}")
+            raise UserError(f"hyperparameter {name} must be {need}, not {typed!r}")
         return value
 
     def _unmet_need(self, value: Any) -> str | None:
@@ -97,11 +115,11 @@ class Hparam:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return None
         needs = {
-            "finite": math.isfinite(value),
+            "finite": -math.inf < value < math.inf,
             f"above {self.above}": value > self.above,
             f"at least {self.minimum}": value >= self.minimum,
-            f"at most {self.maximum}": value <= self.maximum,
             f"below {self.below}": value < self.below,
+            f"at most {self.largest}": value <= self.largest,
             f"a multiple of {self.multiple_of}": not (
                 self.multiple_of and value % self.multiple_of
             ),
@@ -110,18 +128,30 @@ class Hparam:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Hparams:
-    names = [name for name, _ in pairs]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    counts = Counter(name for name, _ in pairs)
+    if repeated := [name for name, count in counts.items() if count > 1]:
         raise ValueError(f"{repeated[0]!r} is given twice")
     return dict(pairs)
 
 
+def _fits(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_fits(item, depth - 1) for item in items)
+
+
 def parse_hparams(text: str | None) -> Hparams:
     """Read as bytes, so that the byte-order mark of a pasted file does no harm."""
+    too_deep = f"--hparams is nested more than {MAX_JSON_DEPTH} deep"
     try:
         given = json.loads(os.fsencode(text or "{}"), object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise UserError(too_deep) from None
     except ValueError as error:
         raise UserError(f"--hparams is not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise UserError("""--hparams must be a JSON object, such as '{"lr": 0.001}'""")
+    if not _fits(given, MAX_JSON_DEPTH):
+        raise UserError(too_deep)
     return given

@@ -1,8 +1,11 @@
 """A job is a `python -m` command and a folder. It is done when the folder holds `done`."""
 
 import os
+import re
 import shlex
 from typing import Any, NamedTuple
+
+_PLUG_IN = re.compile(r'(^|")[\w.]+:[\w.]+($|")')  # package.module:name, alone or within JSON
 
 
 class Job(NamedTuple):
@@ -21,6 +24,11 @@ class Job(NamedTuple):
         output = {self.output_flag: os.path.join(root, self.name)} if self.output_flag else {}
         return as_argv(self.flags | output)
 
+    def needs_own_process(self) -> bool:
+        """A plug-in may leave any state behind, and a GPU repeats bit for bit only from cold."""
+        argv = as_argv(self.flags)
+        return "--deterministic" in argv or any(map(_PLUG_IN.search, argv))
+
     def command(self, root: str) -> str:
         return shlex.join(["python", "-m", self.module, *self.argv(root)])
 
@@ -30,6 +38,6 @@ def as_argv(flags: dict[str, Any]) -> list[str]:
     argv = []
     for name, value in sorted(flags.items()):
         if value is not None and value is not False:
-            values = [] if value is True else value if isinstance(value, list) else [value]
-            argv += [f"--{name}", *map(str, values)]
+            values = value if isinstance(value, list) else [value]
+            argv += [f"--{name}"] if value is True else [f"--{name}", *map(str, values)]
     return argv

@@ -10,9 +10,7 @@ from tqdm import tqdm
 
 from sweeps.folder import SweepFolder
 from sweeps.jobs import Job
-from sweeps.worker import FAILED, TAKEN, Worker
-
-_SECONDS_BETWEEN_LOOKS = 0.5
+from sweeps.worker import TAKEN, Outcome, Worker
 
 
 def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]]) -> None:
@@ -29,7 +27,7 @@ def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]])
         threads = stack.enter_context(ThreadPoolExecutor(len(slots)))
         idle = [stack.enter_context(Worker(variables)) for variables in slots]
         progress = _Progress(len(jobs))
-        running: dict[Future[str], tuple[Worker, Job]] = {}
+        running: dict[Future[Outcome], tuple[Worker, Job]] = {}
         while ready or running:
             while ready and idle:
                 worker, job = idle.pop(), ready.popleft()
@@ -37,11 +35,10 @@ def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]])
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, job = running.pop(future)
                 idle.append(worker)
-                if future.result() == TAKEN:
+                state, cause = future.result()
+                if state == TAKEN:
                     ready.append(job)
-                    time.sleep(_SECONDS_BETWEEN_LOOKS)
                     continue
-                cause = sweep.cause(job) if future.result() == FAILED else None
                 progress.report(job, cause)
                 for dependent in waiting_for.pop(job.name, []):
                     if cause is None:

@@ -18,6 +18,7 @@ _WORDS = {
     **dict.fromkeys(("false", "no", "off"), False),
     **dict.fromkeys(("null", "~", ""), None),
 }
+_LONGEST_NUMBER = 400
 _WHOLE_NUMBER = re.compile(r"[-+]?(0|[1-9]\d*(_\d+)*)")
 _DECIMAL = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 
@@ -29,6 +30,8 @@ class Unquoted(str):
     def value(self) -> bool | int | float | str | None:
         if self.lower() in _WORDS:
             return _WORDS[self.lower()]
+        if len(self) > _LONGEST_NUMBER:
+            return str(self)
         if _WHOLE_NUMBER.fullmatch(self):
             return int(self)
         return float(self) if _DECIMAL.fullmatch(self) else str(self)

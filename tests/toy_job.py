@@ -10,6 +10,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for flag in ("--folder", "--act", "--until"):
         parser.add_argument(flag)
+    parser.add_argument("--deterministic", action="store_true")
     args = parser.parse_args()
     folder = Path(args.folder)
     with (folder.parent / "starts.txt").open("a") as starts:

@@ -17,15 +17,10 @@ from domainbed.scripts import collect_results, common
 from domainbed.sweeping.planning import plan_jobs
 from sweeps.folder import STATES, SweepFolder
 from sweeps.jobs import Job
+from sweeps.slurm_options import read_options
 
-_FAILURES_SHOWN = 50
-
-
-def _slurm_option(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    return name.replace("-", "_"), int(value) if value.isdecimal() else value
+_CAUSES_SHOWN = 50
+_MAX_JOBS_PER_DEVICE = 1024
 
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -69,11 +64,11 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--jobs_per_device", type=common.positive, default=1, help="run several small jobs at once")
     add(
         "--slurm",
-        type=_slurm_option,
+        action="extend",
         nargs="+",
         default=[],
         metavar="NAME=VALUE",
-        help="submitit's options, such as partition=gpu time=600 (minutes) mem=32G",
+        help="submitit's options, such as partition=gpu time=10:00:00 mem=32G",
     )
     return parser.parse_args(argv)
 
@@ -98,10 +93,13 @@ def _print_status(root: str, jobs: Sequence[Job]) -> dict[str, str]:
             states[job.needs] = "done"
     counts = Counter(states.values())
     print(f"{len(jobs)} jobs: " + ", ".join(f"{counts[s]} {s}" for s in STATES if counts[s]))
-    for job in [job for job in jobs if states[job.name] == "failed"][:_FAILURES_SHOWN]:
-        print(f"  {job.name} ({job.title()}): {sweep.cause(job)}")
-    if counts["failed"] > _FAILURES_SHOWN:
-        print(f"  and {counts['failed'] - _FAILURES_SHOWN} more, each with its failed.txt")
+    stopped = [
+        job for state in ("failed", "incomplete") for job in jobs if states[job.name] == state
+    ]
+    for job in stopped[:_CAUSES_SHOWN]:
+        print(f"  {job.name} ({job.title()}) {states[job.name]}: {sweep.cause(job)}")
+    if len(stopped) > _CAUSES_SHOWN:
+        print(f"  and {len(stopped) - _CAUSES_SHOWN} more, each with its log in its folder")
     return states
 
 
@@ -123,6 +121,9 @@ def _find_launcher(name: str) -> Any:
 
 
 def _launch(args: argparse.Namespace) -> None:
+    read_options(args.slurm)
+    if args.jobs_per_device > _MAX_JOBS_PER_DEVICE:
+        raise UserError(f"--jobs_per_device must be at most {_MAX_JOBS_PER_DEVICE}")
     launcher, jobs, root = _find_launcher(args.command_launcher), _plan(args), args.output_dir
     if launcher is not dummy_launcher:  # its commands may be for another installation
         from domainbed.sweeping.checks import check_jobs
@@ -165,6 +166,7 @@ def _delete_incomplete(args: argparse.Namespace) -> None:
         _confirm(args, f"About to delete {len(dead)} unfinished job(s), with their checkpoints.")
     sweep = SweepFolder(args.output_dir)  # the queue may have changed while the question waited
     print(f"Deleted {sum(map(sweep.delete_unless_live, dead))} job(s).")
+    sweep.finish_deleting()
 
 
 def main(argv: Sequence[str] | None = None) -> None:

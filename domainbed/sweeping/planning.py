@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from pathlib import Path
@@ -16,8 +17,9 @@ from domainbed.hyperparameters import parse_hparams
 from domainbed.reports.records import first_record
 from domainbed.sweeping.jobs import TRAIN, WILDS, Flags, identity, make_jobs, with_job_seed
 from sweeps.folder import SweepFolder
-from sweeps.grid import Point, read_grid
+from sweeps.grid import MAX_POINTS, Point, read_grid
 from sweeps.jobs import Job
+from sweeps.yaml_files import Unquoted, as_values
 
 _SEARCH_FLAGS = (
     *("dataset", "algorithm", "test_envs", "holdout_fraction", "hparams_seed", "task"),
@@ -56,6 +58,16 @@ def _random_search(args: argparse.Namespace) -> Iterator[Flags]:
     datasets = list(map(_dataset_name, args.datasets))
     held_out = {dataset: _held_out_sets(dataset, args) for dataset in datasets}
     algorithms, shared = list(map(_algorithm_name, args.algorithms)), _shared_flags(args)
+    if datasets and not 0 <= args.n_hparams_from < args.n_hparams:
+        raise UserError("--n_hparams_from must be from 0 to below --n_hparams")
+    settings = args.n_trials * (args.n_hparams - args.n_hparams_from) * len(algorithms)
+    if (count := settings * sum(map(len, held_out.values()))) > MAX_POINTS:
+        raise UserError(
+            f"the search has {count:,} jobs, and the limit is {MAX_POINTS:,}; "
+            "lower --n_hparams or --n_trials"
+        )
+    if not count:
+        return
     for trial_seed, dataset, algorithm in product(range(args.n_trials), datasets, algorithms):
         for test_envs, number in product(
             held_out[dataset], range(args.n_hparams_from, args.n_hparams)
@@ -87,14 +99,27 @@ def _held_out_sets(dataset: str, args: argparse.Namespace) -> list[list[Any]]:
     return list(map(list, sorted(sets)))
 
 
+def _flag_value(name: str, typed: Any) -> Any:
+    """A name stays as it was typed. Two spellings of one number must give one job."""
+    if isinstance(typed, dict):
+        raise UserError(f"the grid gives the flag {name} a mapping")
+    if isinstance(typed, list):
+        return [_flag_value(name, item) for item in typed]
+    if re.fullmatch(r"0|[1-9][0-9]{0,30}", typed):
+        return int(typed)
+    is_name = name in ("test_envs", "data_dir", "data-root")
+    return typed.value if isinstance(typed, Unquoted) and not is_name else str(typed)
+
+
 def _from_grid(point: Point, args: argparse.Namespace) -> tuple[str, Flags]:
     is_wilds = require_name(point.command, ("train", "wilds"), "command") == "wilds"
     given, separator = ("_", "-") if is_wilds else ("-", "_")
     flags = {name.replace(given, separator): value for name, value in point.flags.items()}
+    flags = {name: _flag_value(name, value) for name, value in flags.items()}
     if reserved := sorted(flags.keys() & {"output_dir", "results-path", "hparams"}):
         raise UserError(f"a grid cannot set the flag {reserved[0]}")
-    if hparams := parse_hparams(args.hparams) | point.hparams:
-        flags["hparams"] = json.dumps(hparams, sort_keys=True, default=str)
+    if hparams := parse_hparams(args.hparams) | as_values(point.hparams):
+        flags["hparams"] = json.dumps(hparams, sort_keys=True)
     if is_wilds:
         if "train-alg" in flags:
             flags["train-alg"] = _algorithm_name(str(flags["train-alg"]))

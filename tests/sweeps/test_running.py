@@ -1,5 +1,6 @@
 import argparse
 import json
+import os
 import signal
 import sys
 import time
@@ -9,9 +10,12 @@ import pytest
 
 from domainbed.command_launchers import REGISTRY
 from sweeps import slurm
-from sweeps.folder import SweepFolder
+from sweeps.errors import SweepError
+from sweeps.folder import JOB_LOCK, SweepFolder
 from sweeps.jobs import Job
 from sweeps.local import run_locally
+from sweeps.locks import locked
+from sweeps.slurm_options import read_options
 from tests.processes import finish, start
 
 LAUNCH = (
@@ -91,6 +95,49 @@ def test_two_launchers_never_run_the_same_job(tmp_path):
     assert sorted(name for name, *_ in starts(tmp_path)) == [job.name for job in jobs]
 
 
+def test_a_plug_in_or_a_deterministic_job_shares_its_process_with_no_other(tmp_path):
+    acts = ["a", "b", "my.module:Class", "my.module:Class", '{"translator": "mine:swap"}', "c", "d"]
+    jobs = [toy(f"job{n}", act=act) for n, act in enumerate(acts)]
+    run_locally(str(tmp_path), [*jobs, toy("last", deterministic=True)], [{}])
+    processes = [pid for _, pid, _ in starts(tmp_path)]
+    assert list(map(processes.index, processes)) == [0, 0, 2, 3, 4, 5, 5, 7]
+
+
+def test_a_slurm_task_waits_for_the_lock_and_outlives_slurms_signals(tmp_path):
+    job = toy("a", until=str(tmp_path / "go"))
+    SweepFolder(str(tmp_path)).add_jobs([job])
+    task = (
+        "import sys; from sweeps.folder import SweepFolder; from sweeps.slurm import _RunJob;"
+        "print(flush=True); _RunJob()(sys.argv[1], *SweepFolder(sys.argv[1]).planned_jobs())"
+    )
+    (tmp_path / "a").mkdir()
+    with locked(tmp_path / "a" / JOB_LOCK):
+        process = start([sys.executable, "-c", task, tmp_path])
+        process.stdout.readline()
+        time.sleep(1.5)  # for the worker to give up once
+    wait_until(lambda: starts(tmp_path))
+    for number in (signal.SIGTERM, signal.SIGUSR2):
+        os.kill(int(starts(tmp_path)[0][1]), number)
+    (tmp_path / "go").touch()
+    finish(process)
+    assert states(tmp_path, [job]) == ["done"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_fails_the_job_with_its_cause_and_keeps_the_plan(tmp_path, capsys):
+    jobs, sweep = [toy("a", act="refuse"), toy("b")], SweepFolder(str(tmp_path))
+    sweep.add_jobs(jobs)
+    (tmp_path / "a").mkdir()
+    for name in ("a/job.log", ".partial-sweep.json"):
+        (tmp_path / name).symlink_to("/dev/full")
+    run_locally(str(tmp_path), jobs, [{}])
+    assert states(tmp_path, jobs) == ["failed", "done"]
+    assert "No space left" in sweep.cause(jobs[0])
+    with pytest.raises(SweepError, match=r"cannot write .*sweep.json: No space left"):
+        sweep.add_jobs([toy("c")])
+    assert sweep.planned_jobs() == jobs
+
+
 def test_multi_gpu_uses_the_visible_devices(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     args = argparse.Namespace(output_dir=str(tmp_path), jobs_per_device=2)
@@ -99,13 +146,13 @@ def test_multi_gpu_uses_the_visible_devices(tmp_path, monkeypatch):
 
 
 STAND_IN_SLURM = """#!{python}
-import json, pathlib, re, sys
+import json, os, pathlib, sys
 path = pathlib.Path(sys.argv[0]).with_name("scripts.json")
 scripts = json.loads(path.read_text()) if path.exists() else []
 if sys.argv[0].endswith("sbatch"):
     path.write_text(json.dumps([*scripts, pathlib.Path(sys.argv[1]).read_text()]))
     print("Submitted batch job", len(scripts) + 1)
-else:
+elif "--all" in sys.argv and "SQUEUE_PARTITION" not in os.environ:  # its partition is hidden
     for number in range(1, len(scripts) + 1):
         print(number, *(f"{{number}}_{{index}}" for index in range(3)), sep="\\n")
 """
@@ -117,12 +164,16 @@ def test_slurm_gets_arrays_behind_their_prerequisites_and_each_job_once(tmp_path
         (commands / name).write_text(STAND_IN_SLURM.format(python=sys.executable))
         (commands / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(commands), prepend=":")
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
     jobs = [toy("x", "second"), toy("y", "second"), toy("first"), toy("second")]
-    assert slurm.submit(str(tmp_path), jobs, {"partition": "fast", "gpus_per_node": 0}) == 4
+    assert (
+        slurm.submit(str(tmp_path), jobs, read_options(["partition=fast", "gpus_per_node=0"])) == 4
+    )
     prerequisites, dependents = json.loads((commands / "scripts.json").read_text())
     assert "--array=0-1" in prerequisites
     assert "--partition=fast" in prerequisites
-    assert "gpus" not in prerequisites
+    assert "--requeue" in prerequisites
+    assert "--gpus" not in prerequisites
     assert "--dependency=afterok:1_1" in dependents
     assert states(tmp_path, jobs) == ["queued"] * 4
     assert slurm.submit(str(tmp_path), jobs, {}) == 0

@@ -92,6 +92,20 @@ def test_shipped_grids_plan_valid_jobs(root, name):
     assert len(jobs) > 4
 
 
+def test_a_grids_values_mean_what_was_typed(root, tmp_path):
+    names = ["001", "010", "2020_01", "no", "1e3", "1.50", "2020-01-02", "7"]
+    (tmp_path / "grid.yaml").write_text(
+        f"flags: {{dataset: ImageFolder, algorithm: ERM, test_envs: [{', '.join(names)}],\n"
+        "  eager: yes, holdout_fraction: 0.50}\n"
+        "hparams: {lr: 1e-4, pretrained: no, translator: [[randconv, fourier]]}"
+    )
+    jobs = plan(root, grid=tmp_path / "grid.yaml")
+    assert [list(map(str, job.flags["test_envs"])) for job in jobs] == [[name] for name in names]
+    assert (jobs[0].flags["eager"], jobs[0].flags["holdout_fraction"]) == (True, 0.5)
+    hparams = {"lr": 0.0001, "pretrained": False, "translator": ["randconv", "fourier"]}
+    assert json.loads(jobs[0].flags["hparams"]) == hparams
+
+
 @pytest.fixture
 def grid(tree, tiny_config, tmp_path):
     flags = {"dataset": "ImageFolder", "test_envs": "west", "steps": 3}
@@ -176,6 +190,9 @@ def test_domainbeds_finished_jobs_are_recognised_after_the_data_moved(root):
         ({"command_launcher": "slrum"}, "did you mean 'slurm'"),
         ({"command_launcher": "multi_gpu", "n_trials": 1}, "no GPU is visible"),
         ({"grid": "absent.yaml"}, "absent.yaml"),
+        ({"n_hparams": 10**8}, "the limit is 1,000,000"),
+        ({"n_hparams_from": 20}, "below --n_hparams"),
+        ({"slurm": "time=4h"}, "must be a time limit"),
     ],
 )
 def test_typos_stop_a_sweep_before_any_job(root, flags, cause):
