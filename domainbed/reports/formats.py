@@ -42,7 +42,7 @@ def as_text(tables: Sequence[Table], notes: Sequence[str]) -> str:
     lines = list(notes)
     for table in tables:
         lines += ["", f"-------- {table.title}", *aligned(_grid(table, str, "+/-"))]
-        lines.append(table.caption)
+        lines += [table.caption, *table.footnotes]
     return "\n".join(lines) + "\n"
 
 
@@ -56,7 +56,7 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
         header, *body = _grid(table, _markdown, "±")
         lines += ["", f"## {_markdown(table.title)}", ""]
         lines += [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
-        lines += ["", _markdown(table.caption)]
+        lines += ["", _markdown(table.caption), *map(_markdown, table.footnotes)]
     return "\n".join(lines) + "\n"
 
 
@@ -78,7 +78,7 @@ def as_latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}}",
             r"\end{center}",
-            _latex(table.caption),
+            *(f"{_latex(line)}\\par" for line in (table.caption, *table.footnotes)),
         ]
     return "\n".join([*lines, r"\end{document}"]) + "\n"
 
@@ -94,6 +94,7 @@ def as_csv(tables: Sequence[Table], notes: Sequence[str]) -> str:
             "domain": column,
             **(cell._asdict() if cell else dict.fromkeys(Cell._fields)),
             "formula": table.formula,
+            "chosen_among": table.chosen_among.get(row, ""),
         }
         for table in tables
         for row in table.rows

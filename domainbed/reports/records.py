@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 from domainbed.core import catalog
 from domainbed.core.errors import UserError
+from domainbed.core.names import find_name
 from domainbed.model_selection import Record
 
 _TRANSLATOR_PATHS = ("mbdg_model_path", "mbdg_config_path")
@@ -25,12 +28,16 @@ class RunResult:
     folder: Path
     args: dict[str, Any]
     hparams: dict[str, Any]
-    records: list[Record]  # without args and hparams
+    records: list[Record]
     summary: dict[str, Any]  # empty for DomainBed's runs
 
     @property
     def dataset(self) -> str:
         return self.args["dataset"]
+
+    @property
+    def algorithm(self) -> str:
+        return self.args["algorithm"]
 
     @property
     def test_envs(self) -> list[int]:
@@ -48,11 +55,25 @@ class RunResult:
         return list(known or (f"env{env}" for env in range(count)))
 
     @cached_property
+    def given_hparams(self) -> set[str]:
+        """The names of those that the user gave, and that were not drawn or left at a default."""
+        given = self.args.get("hparams") or {}
+        names = json.loads(os.fsencode(given)) if isinstance(given, str) else given
+        return {find_name(name, self.hparams) or name for name in names}
+
+    @cached_property
+    def searched(self) -> dict[str, Any]:
+        """The hyperparameters and flags that a search may vary."""
+        fixed = {*_TRANSLATOR_PATHS, *self.conditions}
+        hparams = {name: value for name, value in self.hparams.items() if name not in fixed}
+        return hparams | {name: self.args[name] for name in _SEARCHED_FLAGS if name in self.args}
+
+    @cached_property
     def setting(self) -> str:
-        """What a search varies. Runs that agree in it, in one trial, are repeats."""
+        """Runs of one row and trial that agree in this are repeats."""
         hparams = {k: v for k, v in self.hparams.items() if k not in _TRANSLATOR_PATHS}
-        flags = [self.args.get(name) for name in _SEARCHED_FLAGS]
-        return json.dumps([flags, hparams, self.summary.get("fixed_inputs")], sort_keys=True)
+        inputs = self.summary.get("fixed_inputs")
+        return json.dumps([hparams | self.searched, inputs], sort_keys=True)
 
     @cached_property
     def candidates(self) -> list[Record]:
@@ -93,11 +114,21 @@ class Collection:
     notes: list[str] = field(default_factory=list)
 
 
+def _parse_record(line: str | bytes) -> Record:
+    """Empty if the line is torn, or is no record."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    is_record = isinstance(record, dict) and record.keys() >= {"args", "hparams", "step"}
+    return record if is_record else {}
+
+
 def first_record(folder: Path) -> Record:
     try:
         with (folder / "results.jsonl").open("rb") as results:
-            return json.loads(results.readline())
-    except (OSError, ValueError):
+            return _parse_record(results.readline())
+    except OSError:
         return {}
 
 
@@ -106,34 +137,86 @@ def read_runs(root: Path) -> Collection:
     if not root.is_dir():
         raise UserError(f"{root} is not a folder")
     collection = Collection()
-    for parent, folders, files in os.walk(root, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("attempt-"))
+    for folder, files in _folders(root):
         if "done" not in files and ("results.jsonl" in files or "failed.txt" in files):
-            collection.unfinished.append(Path(parent))
-        elif "results.jsonl" in files and (run := _read_run(Path(parent), files, collection.notes)):
-            collection.runs.append(run)
+            collection.unfinished.append(folder)
+        elif "results.jsonl" in files:
+            collection.runs += _read_folder(folder, "run.json" in files, collection.notes)
     return collection
 
 
-def _read_run(folder: Path, files: list[str], notes: list[str]) -> RunResult | None:
-    first, path = first_record(folder), folder / "results.jsonl"
-    if "args" not in first:
-        notes.append(f"{path} does not start with a record, and is left out")
-        return None
-    text = path.read_text("utf-8", "replace")
-    for key in ("args", "hparams"):  # the same in every line, and most of the work of parsing it
-        text = text.replace(f'"{key}": {json.dumps(first[key], sort_keys=True)}', f'"{key}": 0')
-    by_step = {}
-    for number, line in enumerate(text.splitlines(), start=1):
-        try:
-            record = json.loads(line)
-            by_step[record["step"]] = record  # DomainBed appends a rerun to the same file
-        except ValueError:
-            if line.strip():
-                notes.append(f"line {number} of {path} is torn, and is left out")
+def _folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each once, however many links lead to it, with the names of its files."""
+    seen = set()
+    for parent, folders, files in os.walk(root, followlinks=True):
+        if (place := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(place)
+        folders[:] = sorted(n for n in folders if not n.startswith(("attempt-", ".deleted-")))
+        yield Path(parent), files
+
+
+def _read_folder(folder: Path, is_ours: bool, notes: list[str]) -> list[RunResult]:
+    if not (records := _read_records(folder, notes)):
+        return []
+    if not is_ours:
+        return _domainbed_runs(folder, records, notes)
     try:
-        summary = json.loads((folder / "summary.json").read_bytes()) if "run.json" in files else {}
-    except (FileNotFoundError, ValueError):
+        summary = json.loads((folder / "summary.json").read_bytes())
+    except (FileNotFoundError, ValueError, RecursionError):
         notes.append(f"{folder} has no readable summary.json, and is left out")
-        return None
-    return RunResult(folder, first["args"], first["hparams"], list(by_step.values()), summary)
+        return []
+    return [RunResult(folder, records[-1]["args"], records[-1]["hparams"], records, summary)]
+
+
+def _read_records(folder: Path, notes: list[str]) -> list[Record]:
+    first, path = first_record(folder), folder / "results.jsonl"
+    if not first:
+        notes.append(f"{path} does not start with a record, and is left out")
+        return []
+    text, settings = path.read_text("utf-8", "replace"), ("args", "hparams")
+    for key in settings:  # usually the same in every line, and most of the work of parsing it
+        text = text.replace(f'"{key}": {json.dumps(first[key], sort_keys=True)}', f'"{key}": 0')
+    records = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        if record := _parse_record(line):
+            records.append(record | {key: first[key] for key in settings if record[key] == 0})
+        elif line.strip():
+            notes.append(f"line {number} of {path} is torn, and is left out")
+    return records
+
+
+def _domainbed_runs(folder: Path, records: list[Record], notes: list[str]) -> list[RunResult]:
+    """DomainBed appends every run in a folder to one file, and `done` vouches for only one."""
+    attempts: list[list[Record]] = []
+    for record in records:
+        latest = next((own for own in reversed(attempts) if _same_run(own[0], record)), None)
+        if latest and record["step"] > latest[-1]["step"]:
+            latest.append(record)
+        else:
+            attempts.append([record])
+
+    def budget(attempt: list[Record]) -> tuple[str, int | None]:
+        return attempt[0]["args"]["dataset"], attempt[0]["args"].get("steps")
+
+    last_steps = defaultdict(list)
+    for attempt in attempts:
+        last_steps[budget(attempt)].append(attempt[-1]["step"])
+    finished: list[list[Record]] = []
+    for attempt in reversed(attempts):
+        _, steps = budget(attempt)
+        end = steps - 1 if steps and len(attempts) > 1 else max(last_steps[budget(attempt)])
+        is_repeated = any(_same_run(later[0], attempt[0]) for later in finished)
+        if attempt[-1]["step"] >= end and not is_repeated:
+            finished.append(attempt)
+    if len(attempts) > 1:
+        notes.append(
+            f"{folder} holds {len(attempts)} runs in one file; "
+            f"{len(attempts) - len(finished)} left out as stopped early or run again"
+        )
+    return [RunResult(folder, own[0]["args"], own[0]["hparams"], own, {}) for own in finished]
+
+
+def _same_run(first: Record, second: Record) -> bool:
+    return first["args"] == second["args"] and first["hparams"] == second["hparams"]

@@ -1,17 +1,15 @@
 """Ranking a sweep's settings: one search for each row, held-out domain, trial and rule."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from domainbed.core.errors import UserError
 from domainbed.model_selection import METHODS, Score, mean
 from domainbed.reports.records import Collection, RunResult
+from domainbed.reports.rows import Grouping, row_names
 
 OWN_RULE = "own"  # segmentation and WILDS runs select their own checkpoint
-_ALWAYS_SHOWN = ("provenance", "target_supervised", "swad")
 
 
 class Candidate(NamedTuple):
@@ -33,11 +31,10 @@ class Search:
         return self.ranked[0]
 
 
-def find_searches(collection: Collection, split_by: Sequence[str] = ()) -> list[Search]:
+def find_searches(collection: Collection, grouping: Grouping | None = None) -> list[Search]:
     """Adds to the collection's notes whatever it has to leave out."""
-    for name in split_by:
-        if not any(name in run.hparams or name in run.args for run in collection.runs):
-            raise UserError(f"no run has a hyperparameter or flag {name!r} to split by")
+    grouping = grouping or Grouping()
+    grouping.check(collection.runs)
     by_dataset = defaultdict(list)
     for run in collection.runs:
         by_dataset[run.dataset].append(run)
@@ -45,7 +42,7 @@ def find_searches(collection: Collection, split_by: Sequence[str] = ()) -> list[
     searches = []
     for dataset, runs in by_dataset.items():
         for method in METHODS if runs[0].is_protocol else [OWN_RULE]:
-            for (row, trial), settings in _trials(runs, split_by, method == "translated").items():
+            for (row, trial), settings in _trials(runs, grouping, method == "translated").items():
                 for domain, candidates in _candidates(settings, method).items():
                     if method == "translated" and _translators(candidates) > 1:
                         collection.notes.append(
@@ -66,37 +63,12 @@ def _translators(candidates: Sequence[Candidate]) -> int:
     return len({candidate.run.summary["translator"]["fingerprint"] for candidate in candidates})
 
 
-def _row_names(runs: list[RunResult], split_by: Sequence[str], by_translator: bool) -> list[str]:
-    """The algorithm, and those conditions in which this dataset's runs are not all alike."""
-    conditions = []
-    for run in runs:
-        own = run.conditions | {name: (run.args | run.hparams).get(name) for name in split_by}
-        if by_translator:
-            own["translator"] = run.summary["fixed_inputs"]["translator"]
-        conditions.append({name: _as_text(value) for name, value in own.items()})
-    names = dict.fromkeys(name for own in conditions for name in own)
-    shown = [
-        name
-        for name in names
-        if name in _ALWAYS_SHOWN or len({own.get(name) for own in conditions}) > 1
-    ]
-    labels = (", ".join(f"{k}={own[k]}" for k in shown if own.get(k)) for own in conditions)
-    return [
-        f"{run.args['algorithm']} [{label}]" if label else run.args["algorithm"]
-        for run, label in zip(runs, labels, strict=True)
-    ]
-
-
-def _as_text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value)
-
-
 def _trials(
-    runs: list[RunResult], split_by: Sequence[str], by_translator: bool
+    runs: list[RunResult], grouping: Grouping, by_translator: bool
 ) -> dict[tuple[str, tuple[int, int]], dict[str, list[RunResult]]]:
     """For each row and trial, the runs of each setting."""
     runs = [run for run in runs if run.summary.get("translator") or not by_translator]
-    rows = zip(runs, _row_names(runs, split_by, by_translator), strict=True)
+    rows = zip(runs, row_names(runs, grouping, by_translator), strict=True)
     trials: dict[Any, dict[str, list[RunResult]]] = defaultdict(lambda: defaultdict(list))
     seeds_seen: dict[object, list[int]] = defaultdict(list)
     for run, row in sorted(rows, key=lambda pair: pair[0].args["seed"]):

@@ -4,11 +4,12 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from domainbed.core import catalog
 from domainbed.model_selection import METHODS, mean
+from domainbed.reports.rows import describe_choice
 from domainbed.reports.search import OWN_RULE, Search
 
 STANDARD_ERROR = "mean +/- population standard deviation / sqrt(trials)"
@@ -33,6 +34,7 @@ class Table:
     domains: list[str]
     rows: dict[str, dict[str, Cell]]  # a missing result has no entry
     summaries: tuple[str, ...] = ("Avg", "Worst")
+    chosen_among: dict[str, str] = field(default_factory=dict)  # for rows that had a choice
 
     @property
     def columns(self) -> list[str]:
@@ -46,6 +48,16 @@ class Table:
     def caption(self) -> str:
         unit = "" if self.metric.endswith("_mm") else " in percent"
         return f"{self.metric}{unit}: {self.formula}; (trials); X is missing"
+
+    @property
+    def footnotes(self) -> list[str]:
+        rows_by_choice = defaultdict(list)
+        for row, choice in self.chosen_among.items():
+            rows_by_choice[choice].append(row)
+        return [
+            f"Each result of {', '.join(rows)} is {choice}."
+            for choice, rows in rows_by_choice.items()
+        ]
 
     def cells(self, row: str) -> list[Cell | None]:
         """In the order of `columns`. An average over only some domains would mislead."""
@@ -103,6 +115,14 @@ def _trial_means(by_domain: list[ByTrial]) -> list[float]:
     return [mean([scores[trial] for scores in by_domain]) for trial in complete]
 
 
+def _chosen_among(searches: Sequence[Search]) -> dict[str, str]:
+    candidates = defaultdict(list)
+    for search in searches:
+        candidates[search.row].append([run for _, run in search.ranked])
+    rows = _in_order(candidates, catalog.ALGORITHM_ORDER)
+    return {row: choice for row in rows if (choice := describe_choice(candidates[row]))}
+
+
 def _dataset_tables(
     searches: list[Search], tried: set[str]
 ) -> Iterator[tuple[Table, dict[str, dict[str, ByTrial]]]]:
@@ -119,7 +139,8 @@ def _dataset_tables(
         selection = METHODS[first.method].title
         named = (name for search in searches for name in search.winner.run.domain_names)
         domains = list(dict.fromkeys(named))
-    dataset = first.dataset + " (synthetic)" * bool(summary.get("synthetic"))
+    dataset = f"{first.dataset} (synthetic)" if summary.get("synthetic") else first.dataset
+    chosen_among = _chosen_among(searches)
 
     for metric in metrics:
         scores: dict[str, dict[str, ByTrial]] = defaultdict(lambda: defaultdict(dict))
@@ -137,4 +158,14 @@ def _dataset_tables(
             }
             for row in _in_order({*scores, *absent}, catalog.ALGORITHM_ORDER)
         }
-        yield Table(dataset, first.method, selection, metric, formula, domains, rows), scores
+        table = Table(
+            dataset,
+            first.method,
+            selection,
+            metric,
+            formula,
+            domains,
+            rows,
+            chosen_among=chosen_among,
+        )
+        yield table, scores

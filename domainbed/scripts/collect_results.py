@@ -9,6 +9,7 @@ from domainbed.core.errors import UserError
 from domainbed.core.files import write_text
 from domainbed.reports.formats import FORMATS
 from domainbed.reports.records import Collection, read_runs
+from domainbed.reports.rows import Grouping
 from domainbed.reports.search import find_searches
 from domainbed.reports.tables import make_tables
 from domainbed.scripts import common
@@ -16,10 +17,10 @@ from sweeps.folder import SweepFolder
 
 
 def collect(
-    root: Path, kind: str = "text", html: bool = False, split_by: Sequence[str] = ()
+    root: Path, kind: str = "text", html: bool = False, grouping: Grouping | None = None
 ) -> None:
     collection, sweep = read_runs(root), SweepFolder(str(root))
-    searches = find_searches(collection, split_by)
+    searches = find_searches(collection, grouping)
     if not searches:
         raise UserError(f"{root} has no result to put in a table: {_count(collection)}")
     jobs, tried = sweep.planned_jobs(), defaultdict(set)
@@ -45,23 +46,35 @@ def collect(
 
 def _count(collection: Collection) -> str:
     several = sum(run.is_protocol and len(run.test_envs) > 1 for run in collection.runs)
-    return (
-        f"{len(collection.runs)} finished run(s)"
-        + f", of which {several} hold out several domains and serve only leave-one-out"
-        * bool(several)
-        + f"; {len(collection.unfinished)} unfinished run(s) left out"
-    )
+    finished = f"{len(collection.runs)} finished run(s)"
+    if several:
+        finished += f", of which {several} hold out several domains and serve only leave-one-out"
+    return f"{finished}; {len(collection.unfinished)} unfinished run(s) left out"
+
+
+def add_collection_flags(parser: common.Parser) -> None:
+    parser.add_argument("--input_dir", required=True, help="a folder with runs anywhere below it")
+    for flag, effect in (
+        ("--split_by", "give each value of these hyperparameters its own row"),
+        ("--choose_among", "choose the best value of these switches, which otherwise get rows"),
+    ):
+        parser.add_argument(flag, nargs="+", default=[], metavar="NAME", help=effect)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = common.Parser("domainbed.scripts.collect_results", __doc__)
-    common.add_collection_flags(parser)
+    add_collection_flags(parser)
     add = parser.add_argument
     add("--format", choices=list(FORMATS), default="text", help="also written to results.*")
     add("--latex", dest="format", action="store_const", const="latex", help="--format latex")
     add("--html", action="store_true", help="also write report.html")
     args = parser.parse_args(argv)
-    collect(Path(args.input_dir).expanduser(), args.format, args.html, args.split_by)
+    collect(
+        Path(args.input_dir).expanduser(),
+        args.format,
+        args.html,
+        Grouping(args.split_by, args.choose_among),
+    )
 
 
 if __name__ == "__main__":

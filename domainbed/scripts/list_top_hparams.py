@@ -9,8 +9,10 @@ from domainbed.core.names import require_name
 from domainbed.model_selection import METHODS
 from domainbed.reports.records import read_runs
 from domainbed.reports.replay import replay_command
+from domainbed.reports.rows import Grouping
 from domainbed.reports.search import OWN_RULE, Search, find_searches
 from domainbed.scripts import common
+from domainbed.scripts.collect_results import add_collection_flags
 
 
 def _print_search(search: Search) -> None:
@@ -31,7 +33,7 @@ def _print_search(search: Search) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = common.Parser("domainbed.scripts.list_top_hparams", __doc__)
-    common.add_collection_flags(parser)
+    add_collection_flags(parser)
     parser.add_argument("--dataset", required=True, help="of the search")
     parser.add_argument("--algorithm", required=True, help="of the search")
     parser.add_argument(
@@ -51,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         collection.runs = [run for run in collection.runs if run.args[flag] == name]
     domains = collection.runs[0].domain_names
     (env,) = resolve_test_envs([args.test_env], [(name,) for name in domains])
-    searches = [s for s in find_searches(collection, args.split_by) if s.domain == domains[env]]
+    grouping = Grouping(args.split_by, args.choose_among)
+    searches = [s for s in find_searches(collection, grouping) if s.domain == domains[env]]
     if not searches:
         raise UserError(f"no finished run holds out {domains[env]}")
     for note in collection.notes:

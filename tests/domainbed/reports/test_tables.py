@@ -20,12 +20,14 @@ from domainbed.scripts import collect_results, list_top_hparams
 from tests.helpers import GOLDEN
 
 
-def write_run(root, scores, env=0, summary=None, done=True, hparams=None, **args):
+def write_run(root, scores, env=0, summary=None, done=True, hparams=None, given=None, **args):
     """`scores` holds (validation, test) for each step. All numbers are invented."""
     folder = root / f"run{len(list(root.glob('run*')))}"
     folder.mkdir(parents=True)
     defaults = {"dataset": "Debug28", "algorithm": "ERM", "steps": None, "seed": 0}
     args = defaults | {"test_envs": [env], "trial_seed": 0, "hparams_seed": 0} | args
+    if given:
+        args["hparams"], hparams = json.dumps(given), (hparams or {}) | given
     with (folder / "results.jsonl").open("w") as results:
         for step, (validation, test) in enumerate(scores):
             record = {"step": step, "args": args, "hparams": hparams or {}}
@@ -53,8 +55,8 @@ def collect(root, capsys, *flags):
 
 def rows(text, title="training-domain"):
     table = next(part for part in text.split("--------")[1:] if title in part.splitlines()[0])
-    cells = [re.split(r"  +", line) for line in table.strip().splitlines()[2:-1]]
-    return {row[0]: row[1:] for row in cells}
+    cells = [re.split(r"  +", line) for line in table.strip().splitlines()[2:]]
+    return {row[0]: row[1:] for row in cells if len(row) > 1}
 
 
 @pytest.fixture
@@ -158,6 +160,53 @@ def test_other_seeds_are_repeats_and_split_by_stops_the_choice(tmp_path, capsys)
         write_run(tmp_path, [(1 / lr, test)], seed=seed, hparams={"lr": lr})
     assert rows(collect(tmp_path, capsys))["ERM"][0] == "30.0 +/- 7.1 (2)"
     assert rows(collect(tmp_path, capsys, "--split_by", "lr"))["ERM [lr=2]"][0] == "90.0 (1)"
+
+
+def test_an_ablation_gets_its_rows_and_a_table_says_what_it_chose_among(tmp_path, capsys):
+    for lr, test in ((0.1, 0.3), (0.01, 0.2)):
+        write_run(tmp_path, [(lr, test)], given={"lr": lr}, hparams={"flip": True})
+        write_run(tmp_path, [(2 * lr, 2 * test)], given={"lr": lr, "flip": False})
+    for seed in range(3):  # a switch that was drawn is part of the search
+        write_run(
+            tmp_path, [(0.5, 0.1)], algorithm="IRM", hparams_seed=seed, hparams={"flip": seed > 0}
+        )
+    text = collect(tmp_path, capsys)
+    assert {row: cells[0] for row, cells in rows(text).items()} == {
+        "ERM [flip=false]": "60.0 (1)",
+        "ERM [flip=true]": "30.0 (1)",
+        "IRM": "10.0 (1)",
+    }
+    assert "ERM [flip=true] is the best of 2 settings of lr (0.01, 0.1)." in text
+    assert "IRM is the best of 3 settings of a random search." in text
+    text = collect(tmp_path, capsys, "--choose_among", "flip", "--format", "csv")
+    assert "the best of 4 settings of flip (false, true), lr (0.01, 0.1)" in text
+
+
+def test_runs_that_domainbed_appended_to_one_file_are_told_apart(tmp_path, capsys):
+    attempts = [
+        write_run(tmp_path / "parts", scores, env)
+        for env, scores in [
+            (0, [(0.9, 0.1), (0.5, 0.1)]),
+            (0, [(0.5, 0.1), (0.6, 0.8)]),  # the same again
+            (1, [(0.5, 0.1), (0.6, 0.7)]),
+            (1, [(0.9, 0.2)]),  # these two were interrupted
+            (2, [(0.9, 0.2)]),
+        ]
+    ]
+    results = write_run(tmp_path / "all", []) / "results.jsonl"
+    results.write_text("".join((folder / results.name).read_text() for folder in attempts))
+    text = collect(tmp_path / "all", capsys)
+    assert rows(text)["ERM"][:3] == ["80.0 (1)", "70.0 (1)", "X"]
+    assert "holds 5 runs in one file; 3 left out" in text
+
+
+def test_links_in_a_circle_and_lines_that_are_no_records_do_no_harm(tmp_path):
+    results = write_run(tmp_path, [(0.5, 0.1)]) / "results.jsonl"
+    results.write_text(results.read_text() + "[" * 2000 + "\n[1]\n")
+    for name in "ab":
+        (results.parent / name).symlink_to(tmp_path)
+    collection = read_runs(tmp_path)
+    assert (len(collection.runs), len(collection.notes)) == (1, 2)
 
 
 def test_translated_scores_are_never_ranked_across_translators(tmp_path, capsys):

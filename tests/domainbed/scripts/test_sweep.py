@@ -175,7 +175,9 @@ def test_domainbeds_finished_jobs_are_recognised_after_the_data_moved(root):
     (root / job.name).mkdir(parents=True)
     (root / job.name / "done").touch()
     args = job.flags | {"steps": None, "output_dir": "elsewhere"}
-    (root / job.name / "results.jsonl").write_text(json.dumps({"args": args}))
+    (root / job.name / "results.jsonl").write_text(
+        json.dumps({"args": args, "hparams": {}, "step": 0})
+    )
     assert plan(root, **flags, data_dir="moved")[0].name == job.name
 
 
