@@ -11,6 +11,7 @@ from domainbed.algorithms.base import Algorithm, Terms
 from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.descent import cosine_decay, make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
+from domainbed.algorithms.segmentation_loss import segmentation_loss
 from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, choice, one_of, power
 from domainbed.networks.unet import NORMS, DomainClassifier, UNetwork
@@ -20,18 +21,6 @@ def reverse_gradient(features: Tensor, strength: Tensor) -> Tensor:
     """The identity forwards. Backwards, the gradient is multiplied by -strength."""
     constant = features.detach()
     return constant - strength * (features - constant)
-
-
-def segmentation_loss(logits: Tensor, classes: Tensor, cross_entropy_weight: float) -> Tensor:
-    """One minus the soft Dice of each patch and organ, averaged; plus weighted cross-entropy."""
-    indices = torch.arange(logits.shape[1], device=logits.device)
-    truth = (classes[:, None] == indices[:, None, None, None]).to(logits.dtype)
-    log_probabilities = logits.log_softmax(1)
-    predicted, organs, voxels = log_probabilities[:, 1:].exp(), truth[:, 1:], (2, 3, 4)
-    dice = 2 * (predicted * organs).sum(voxels) / ((predicted + organs).sum(voxels) + 1e-6)
-    # By hand, because torch's own has no deterministic GPU kernel for volumes.
-    cross_entropy = -(log_probabilities * truth).sum(1).mean()
-    return 1 - dice.mean() + cross_entropy_weight * cross_entropy
 
 
 @register
@@ -56,18 +45,20 @@ class UNet(Algorithm):
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams
     ) -> None:
         super().__init__(input_shape, num_classes, num_domains, hparams)
+        self.num_channels = input_shape[0]
         self.network = UNetwork(input_shape, num_classes, hparams)
         self.register_buffer("steps_taken", torch.zeros((), dtype=torch.int64))
         self.optimizer = make_optimizer(self.network.parameters(), hparams)
 
-    def objective(self, images: Tensor, classes: Tensor, unlabeled: Sequence[Tensor]) -> Terms:
+    def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:
+        images, classes = join(minibatches)
         return {"loss": self._segmentation_loss(self.predict(images), classes)}
 
     def _segmentation_loss(self, logits: Tensor, classes: Tensor) -> Tensor:
         return segmentation_loss(logits, classes, self.hparams["cross_entropy_weight"])
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        terms = self.objective(*join(minibatches), unlabeled or [])
+        terms = self.objective(minibatches, unlabeled or ())
         decay = cosine_decay(self.steps_taken, self.total_steps)
         minimise(terms["loss"], self.optimizer, decay if self.hparams["cosine_decay"] else None)
         self.steps_taken += 1
@@ -120,7 +111,8 @@ class DANN_UNet(UNet):
         epoch = self.steps_taken * epochs // self.total_steps
         return (self.hparams["lambda_max"] * (epoch - start) / (epochs - start)).clamp(min=0)
 
-    def objective(self, images: Tensor, classes: Tensor, unlabeled: Sequence[Tensor]) -> Terms:
+    def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:
+        images, classes = join(minibatches)
         both = torch.cat([images, *unlabeled])
         logits, features = self.network(both, self.stage, len(images))
         strength = self.reversal_strength()

@@ -8,8 +8,11 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor, nn
 
+from domainbed.core.errors import UserError
 from domainbed.datasets.scans.geometry import likeliest_class
 from domainbed.datasets.scans.intensities import preprocess
+from domainbed.datasets.scans.islands import remove_islands
+from domainbed.datasets.scans.recipe import PREPROCESSING, TRAINING
 
 if TYPE_CHECKING:
     from domainbed.algorithms import Algorithm
@@ -24,7 +27,11 @@ class Segmenter(nn.Module):
     def __init__(self, algorithm: "Algorithm", step: int | None = None) -> None:
         super().__init__()
         self.algorithm, self.step = algorithm, step
-        self.organs: dict[str, int] = algorithm.hparams["organs"]
+        unstored = {k: v.value_when_not_stored for k, v in (PREPROCESSING | TRAINING).items()}
+        self.hparams = unstored | algorithm.hparams
+        self.organs: dict[str, int] = self.hparams["organs"]
+        self.num_channels: int = getattr(algorithm, "num_channels", 1)
+        self.can_mirror: bool = self.hparams["organs_have_sides"] is False
 
     def forward(self, image: sitk.Image) -> sitk.Image:
         ids = np.array([0, *self.organs.values()])
@@ -36,30 +43,57 @@ class Segmenter(nn.Module):
 
     def classes(self, image: sitk.Image) -> np.ndarray:
         """0 for background, then 1, 2, ... in the order of `organs`."""
-        voxels, grid = preprocess(image, self.algorithm.hparams)
-        maps = (probability.float().cpu().numpy() for probability in self.probabilities(voxels))
-        return likeliest_class(maps, grid, image)
+        voxels, grid = self.preprocess(image)
+        return self.classes_from(self.probabilities(voxels).cpu().numpy(), grid, image)
+
+    def preprocess(self, image: sitk.Image) -> tuple[np.ndarray, sitk.Image]:
+        """The voxels that the network reads, as [channel, z, y, x], and their grid."""
+        if (count := image.GetNumberOfComponentsPerPixel()) != self.num_channels:
+            raise UserError(f"the model takes {self.num_channels} channel(s), not {count}")
+        return preprocess(image, self.hparams)
+
+    def classes_from(
+        self, probabilities: np.ndarray, grid: sitk.Image, image: sitk.Image
+    ) -> np.ndarray:
+        """From probabilities on the model's grid to classes on the scan's own."""
+        maps = (probability.astype(np.float32) for probability in probabilities)
+        return self.without_islands(likeliest_class(maps, grid, image))
 
     def classes_on_model_grid(self, voxels: np.ndarray) -> np.ndarray:
-        return self.probabilities(voxels).max(0).indices.byte().cpu().numpy()
+        return self.without_islands(self.probabilities(voxels).max(0).indices.byte().cpu().numpy())
+
+    def without_islands(self, classes: np.ndarray) -> np.ndarray:
+        one_piece = self.hparams["one_piece_organs"] or []
+        return remove_islands(classes, [list(self.organs).index(name) + 1 for name in one_piece])
+
+    def probabilities(self, voxels: np.ndarray, mirror: bool = False) -> Tensor:
+        """[class, z, y, x] for a preprocessed volume. In float16, which halves the memory.
+
+        `mirror` averages with the prediction for the scan's left-right mirror image, unless the
+        organs have sides. No other flip gives an anatomy that the network has met.
+        """
+        volume = torch.tensor(voxels)
+        probabilities = self._slide_window(volume)
+        if mirror and self.can_mirror:
+            probabilities.lerp_(self._slide_window(volume.flip(-1)).flip(-1), 0.5)
+        return probabilities
 
     @torch.no_grad()
-    def probabilities(self, voxels: np.ndarray) -> Tensor:
-        """[class, z, y, x] for a preprocessed volume. In float16, which halves the memory."""
+    def _slide_window(self, volume: Tensor) -> Tensor:
         from monai.inferers.utils import sliding_window_inference  # takes seconds to import
 
-        patch = self.algorithm.hparams["patch_size"][::-1]
+        patch = self.hparams["patch_size"][::-1]
         weights = next(self.parameters())
         device = weights.device
         result = sliding_window_inference(
-            torch.tensor(voxels)[None, None],
+            volume[None],
             patch,
             max(_VOXELS_PER_BATCH // math.prod(patch), 1),
             lambda patches: self.algorithm.predict(patches.to(weights.dtype)).softmax(1).half(),
             overlap=_OVERLAP,
             mode="gaussian",
             sw_device=device,
-            device=device if voxels.size < 64 * _VOXELS_PER_BATCH else "cpu",
+            device=device if volume[0].numel() < 64 * _VOXELS_PER_BATCH else "cpu",
         )
         assert isinstance(result, Tensor)
         return result[0]

@@ -11,12 +11,22 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.hyperparameters import Hparams
-from munit.precision import autocast
+from munit.precision import MixedPrecision, autocast
+
+
+class _GroupNorm(nn.GroupNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and input.requires_grad and not input.is_contiguous():
+            # The CPU's channels-last backward is slower than two changes of layout.
+            normalised = super().forward(input.contiguous())
+            return normalised.contiguous(memory_format=torch.channels_last_3d)
+        return super().forward(input)
+
 
 NORMS: dict[str, Callable[[int], nn.Module]] = {
-    "instance": lambda width: nn.GroupNorm(width, width),
-    "group": lambda width: nn.GroupNorm(math.gcd(width, 8), width),
-    "layer": lambda width: nn.GroupNorm(1, width),
+    "instance": lambda width: _GroupNorm(width, width),
+    "group": lambda width: _GroupNorm(math.gcd(width, 8), width),
+    "layer": lambda width: _GroupNorm(1, width),
     "none": lambda width: nn.Identity(),
 }
 _Triple = tuple[int, int, int]
@@ -87,9 +97,7 @@ def _stage(inputs: int, width: int, level: Level, norm: str, pools: bool = False
     return nn.Sequential(*layers)
 
 
-class UNetwork(nn.Module):
-    autocast_dtype: torch.dtype | None = None
-
+class UNetwork(MixedPrecision):
     def __init__(self, input_shape: Sequence[int], num_classes: int, hparams: Hparams) -> None:
         super().__init__()
         self.levels = levels = plan_levels(input_shape[:0:-1], hparams)
@@ -135,13 +143,11 @@ class UNetwork(nn.Module):
             return self.head(x).to(dtype), tapped
 
 
-class DomainClassifier(nn.Module):
+class DomainClassifier(MixedPrecision):
     """Stages down to the U-Net's coarsest grid, a dense layer, and the logit of "target".
 
     It has no normalisation, which would remove the very differences that it is to find.
     """
-
-    autocast_dtype: torch.dtype | None = None
 
     def __init__(self, unet: UNetwork, stage: int, patch: Sequence[int], width: int) -> None:
         super().__init__()

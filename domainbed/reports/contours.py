@@ -17,7 +17,7 @@ _SLICE_QUANTILES = (0.1, 0.35, 0.65, 0.9)
 @dataclass(frozen=True)
 class ShownCase:
     title: str
-    image: np.ndarray
+    image: np.ndarray  # [channel, z, y, x]; the first channel is shown
     predicted: np.ndarray
     truth: np.ndarray | None
 
@@ -32,7 +32,8 @@ def plot_contours(
         filled = np.flatnonzero(guide.any((1, 2))) if guide.any() else np.arange(len(guide))
         slices = np.quantile(filled, _SLICE_QUANTILES, method="nearest")
         for z, panel in zip(slices, row.subplots(1, len(slices)), strict=True):
-            panel.imshow(case.image[z].astype(float), cmap="gray", aspect=spacing[1] / spacing[0])
+            picture = case.image[0, z].astype(float)
+            panel.imshow(picture, cmap="gray", aspect=spacing[1] / spacing[0])
             panel.set_axis_off()
             _outline(panel, case.predicted[z], "solid")
             if case.truth is not None:

@@ -1,33 +1,121 @@
 """From a scan to the array that the network reads."""
 
+from collections.abc import Callable
+
 import numpy as np
 import SimpleITK as sitk
+from skimage.filters import threshold_otsu
 
-from domainbed.datasets.scans.geometry import to_model_grid
+from domainbed.datasets.scans.geometry import channels, to_model_grid
+from domainbed.datasets.scans.padding import fill_padding, find_padding
+from domainbed.datasets.scans.recipe import ZSCORE_WITH_PADDING
 from domainbed.hyperparameters import Hparams
 
 _KEPT_PERCENTILES = (0.5, 99.5)  # metal and coil hot spots would otherwise set the scale
-_PERCENTILE_SAMPLE = 4_000_000
+_LARGEST_SAMPLE = 4_000_000
+_QUANTILES = 1024
+
+# In Hounsfield units.
+_AIR, _DENSEST_BONE = -1000, 3000
+_ABOVE_LUNG = -500
+_FAT = -50  # fat lies below this, and no magnitude image does
+_SOFT_TISSUE = 150  # the median of a body lies this near to water
+_AIR_TO_TISSUE = 400  # at least, even in a cone-beam scan of poor contrast
+_LINEAR_RANGE = 100
 
 
 def preprocess(image: sitk.Image, hparams: Hparams) -> tuple[np.ndarray, sitk.Image]:
-    """Normalised float16 voxels on the model's grid, and that grid."""
-    grid = to_model_grid(image, hparams["spacing"])
-    return normalise(sitk.GetArrayViewFromImage(grid), hparams["intensity_window"]), grid
+    """Normalised float16 voxels on the model's grid, as [channel, z, y, x], and that grid."""
+    methods, scans = hparams["normalisation"], channels(image)
+    if isinstance(methods, str):
+        methods = [methods] * len(scans)
+    normalised = []
+    for scan, method in zip(scans, methods, strict=True):
+        filled = scan if method == ZSCORE_WITH_PADDING else fill_padding(scan)
+        grid = to_model_grid(filled, hparams["spacing"])
+        voxels = sitk.GetArrayViewFromImage(grid)
+        normalised.append(normalise(voxels, method, hparams["intensity_window"]))
+    return np.stack(normalised), grid
 
 
-def normalise(voxels: np.ndarray, window: list[float] | None) -> np.ndarray:
-    """A fixed window maps to [-1, 1]. Without one, each volume gets mean 0 and deviation 1."""
+def normalise(voxels: np.ndarray, method: str, window: list[float] | None = None) -> np.ndarray:
+    """One channel, as [z, y, x]. A window maps to [-1, 1], and takes the place of the method."""
     if window is not None:
-        (low, high), centre, spread = window, np.mean(window), np.ptp(window) / 2
+        normalised = _rescale(voxels, window[0], window[1], np.mean(window), np.ptp(window) / 2)
+    elif method == ZSCORE_WITH_PADDING:
+        normalised = _zscore(voxels, _sample(voxels))
     else:
-        sample = voxels.ravel()
-        if sample.size > _PERCENTILE_SAMPLE:
-            sample = np.random.default_rng(0).choice(sample, _PERCENTILE_SAMPLE)
-        low, high = np.percentile(sample, _KEPT_PERCENTILES)
-        sample = sample.clip(low, high).astype(np.float64)
-        centre, spread = sample.mean(), sample.std() or 1
-    normalised = voxels.clip(float(low), float(high))
-    normalised -= centre
-    normalised /= spread
+        normalised = _METHODS[method](voxels, _sample(_field_of_view(voxels)))
     return normalised.astype(np.float16)
+
+
+def is_calibrated_ct(voxels: np.ndarray) -> bool:
+    """Whether the values are Hounsfield units: some are fat or air, and the body is near water."""
+    sample = _sample(voxels)
+    body = sample[sample > _ABOVE_LUNG]
+    has_fat_or_air = np.percentile(sample, 1) < _FAT
+    return bool(has_fat_or_air and body.size and abs(np.median(body)) < _SOFT_TISSUE)
+
+
+def _field_of_view(voxels: np.ndarray) -> np.ndarray:
+    padding = find_padding(voxels)
+    return voxels if padding.all() else voxels[~padding]
+
+
+def _sample(voxels: np.ndarray) -> np.ndarray:
+    if voxels.size <= _LARGEST_SAMPLE:
+        return voxels.ravel()
+    return np.random.default_rng(0).choice(voxels.ravel(), _LARGEST_SAMPLE)
+
+
+def _rescale(
+    voxels: np.ndarray, low: float, high: float, centre: np.floating, spread: np.floating
+) -> np.ndarray:
+    rescaled = voxels.clip(float(low), float(high))
+    rescaled -= centre
+    rescaled /= spread
+    return rescaled
+
+
+def _zscore(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    low, high = np.percentile(sample, _KEPT_PERCENTILES)
+    sample = sample.clip(low, high).astype(np.float64)
+    return _rescale(voxels, low, high, sample.mean(), sample.std() or np.float64(1))
+
+
+def _rank(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Each value's rank in the scan, at mean 0 and deviation 1. Ties share their mean rank."""
+    ordered = np.sort(sample)
+    levels = np.unique(ordered[np.linspace(0, len(ordered) - 1, _QUANTILES).astype(int)])
+    below, up_to = ordered.searchsorted(levels, "left"), ordered.searchsorted(levels, "right")
+    ranks = np.interp(voxels, levels, (below + up_to) / (2 * len(ordered)), left=0, right=1)
+    return (ranks - 0.5) * np.sqrt(12)
+
+
+def _hounsfield(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """One curve for every scan: linear in soft tissue, and flatter towards air and bone.
+
+    A scan that is not calibrated, such as a cone-beam CT, is first shifted so that the median of
+    its body is water.
+    """
+    if not is_calibrated_ct(voxels):
+        voxels = voxels - np.median(_body(sample))
+    return np.arcsinh(voxels.clip(_AIR, _DENSEST_BONE) / _LINEAR_RANGE)
+
+
+def _body(sample: np.ndarray) -> np.ndarray:
+    """The values without air, if there is any."""
+    low, high = np.percentile(sample, _KEPT_PERCENTILES)
+    is_bright = sample > threshold_otsu(sample.clip(low, high))
+    bright, dark = sample[is_bright], sample[~is_bright]
+    if bright.size and dark.size and np.median(bright) - np.median(dark) > _AIR_TO_TISSUE:
+        return bright
+    return sample
+
+
+_METHODS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "auto": _rank,  # unless planning finds calibrated CT
+    "rank": _rank,
+    "ct": _hounsfield,
+    "zscore": _zscore,
+}

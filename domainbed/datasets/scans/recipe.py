@@ -5,6 +5,18 @@ from typing import Any
 from domainbed.datasets.scans import augmentation
 from domainbed.hyperparameters import Form, Hparam, choice
 
+ZSCORE_WITH_PADDING = "zscore_with_padding"
+_NORMALISATIONS = ("auto", "rank", "ct", "zscore", ZSCORE_WITH_PADDING)
+
+
+def _is_normalisation(value: Any) -> bool:
+    methods = value if isinstance(value, list) else [value]
+    return all(method in _NORMALISATIONS for method in methods)
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
 
 def _is_window(value: Any) -> bool:
     numbers = isinstance(value, list) and all(type(item) in (int, float) for item in value)
@@ -13,10 +25,21 @@ def _is_window(value: Any) -> bool:
 
 # These change a prepared scan, and so belong to its key in the cache.
 PREPROCESSING = {
+    "normalisation": Hparam(
+        "auto",
+        form=Form(
+            "auto, rank, ct or zscore, or a list with one for each channel", _is_normalisation
+        ),
+        former=ZSCORE_WITH_PADDING,
+    ),
     "intensity_window": Hparam(None, form=Form("[lowest, highest]", _is_window)),
 }
 TRAINING = {
     "foreground_fraction": Hparam(0.33, maximum=1),
+    "one_piece_organs": Hparam(None, form=Form("a list of organs' names", _is_names), former=[]),
+    "organs_have_sides": Hparam(
+        None, form=Form("true or false", lambda value: isinstance(value, bool)), former=True
+    ),
     **augmentation.HPARAMS,
 }
 PHANTOM_DEFAULTS = {

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from domainbed.algorithms import DANN_UNet
-from domainbed.algorithms.segmentation import reverse_gradient, segmentation_loss
+from domainbed.algorithms.segmentation import reverse_gradient
+from domainbed.algorithms.segmentation_loss import UNSURE, possible_classes, segmentation_loss
 from domainbed.hparams_registry import default_hparams
 from domainbed.networks.unet import NORMS, fitting_patch
 from tests.helpers import assert_identical
@@ -39,7 +40,7 @@ def test_the_unet_gets_the_domain_gradient_reversed_and_the_classifier_gets_it_p
     algorithm.steps_taken.fill_(5)
     ((source, classes),), (target,) = batch()
     weights = [algorithm.network.stages[0][0].weight, algorithm.domain_classifier.layers[-1].weight]
-    loss = algorithm.objective(source, classes, [target])["domain_loss"]
+    loss = algorithm.objective([(source, classes)], [target])["domain_loss"]
     guesses = algorithm.domain_classifier(algorithm.network(torch.cat([source, target]), 3)[1])
     plain = nn.functional.binary_cross_entropy_with_logits(guesses, torch.tensor([0.0, 1.0]))
     unet, classifier = torch.autograd.grad(plain, weights)
@@ -105,6 +106,26 @@ def test_dice_loss_is_per_organ():
     logits = 100 * nn.functional.one_hot(predicted).movedim(-1, 1).float()
     assert segmentation_loss(logits, classes, 0).item() == pytest.approx(1 - (2 / 3 + 1) / 2, 1e-4)
     assert segmentation_loss(logits, classes, 1).item() == pytest.approx(25 + 1 / 6, 1e-4)
+
+
+def test_an_organ_that_was_not_contoured_is_not_background():
+    classes = torch.tensor([0, 0, 1, 1]).view(1, 1, 1, 4)
+
+    def loss(predicted, known):
+        logits = 100.0 * nn.functional.one_hot(torch.tensor([[[predicted]]]), 3).movedim(-1, 1)
+        return segmentation_loss(logits, possible_classes(classes, torch.tensor([known])), 1).item()
+
+    assert loss([0, 2, 1, 1], [True, False]) == pytest.approx(0, abs=1e-4)
+    assert loss([0, 0, 1, 1], [True, False]) == pytest.approx(0, abs=1e-4)
+    assert loss([0, 2, 1, 1], [True, True]) == pytest.approx(25 + 1 / 2, 1e-4)
+    assert loss([0, 0, 2, 1], [True, False]) == pytest.approx(25 + 1 / 3, 1e-4)
+
+
+def test_unsure_voxels_teach_nothing():
+    classes = torch.tensor([0, UNSURE, 1, UNSURE]).view(1, 1, 1, 4)
+    logits = torch.randn(1, 3, 1, 1, 4, requires_grad=True)
+    segmentation_loss(logits, classes, 1).backward()
+    assert (logits.grad.abs().amax(1).flatten() > 1e-6).tolist() == [True, False, True, False]
 
 
 def test_thick_slices_are_pooled_later():

@@ -9,7 +9,7 @@ HPARAMS = default_hparams("UNet", "Volumes") | {"spacing": [1, 1, 3], "patch_siz
 
 
 def test_image_and_mask_move_together_and_a_ball_stays_round():
-    affine = AffineAugmentation(HPARAMS)
+    affine = AffineAugmentation(HPARAMS | {"zoom": 0.15, "shift": 0.08})
     axes = [
         (torch.arange(n) - (n - 1) / 2) * mm
         for n, mm in zip(affine.with_margin, (3, 1, 1), strict=True)
@@ -25,8 +25,23 @@ def test_image_and_mask_move_together_and_a_ball_stays_round():
         assert variances.max() / variances.min() < 1.25
 
 
+def test_without_a_draw_the_patch_is_the_middle_of_its_surroundings(monkeypatch):
+    affine = AffineAugmentation(HPARAMS)
+    monkeypatch.setattr(torch, "rand", lambda *shape, device: torch.full(shape, 0.5))
+    images = torch.randn(2, 3, *affine.with_margin)
+    torch.testing.assert_close(
+        affine(images)[0], images[..., 4:-4, 10:-10, 10:-10], atol=1e-4, rtol=0
+    )
+
+
+def test_each_channel_gets_its_own_change_of_intensity():
+    images = torch.randn(1, 1, 4, 8, 8).repeat(1, 3, 1, 1, 1)
+    changed = augment_intensities(images, HPARAMS | {"noise": 0})
+    assert torch.pdist(changed[0].flatten(1)).min() > 0.1
+
+
 def test_a_single_slice_is_never_tilted_out_of_its_plane():
-    affine = AffineAugmentation(HPARAMS | {"patch_size": [48, 48, 1]})
+    affine = AffineAugmentation(HPARAMS | {"patch_size": [48, 48, 1], "zoom": 0.15, "shift": 0.08})
     images, _ = affine(torch.ones(16, 1, *affine.with_margin))
     torch.testing.assert_close(images[..., 8:-8, 8:-8], torch.ones(16, 1, 1, 32, 32))
 

@@ -4,7 +4,6 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from domainbed.datasets.scans.geometry import likeliest_class, on_same_grid, to_model_grid
-from domainbed.datasets.scans.intensities import normalise
 
 
 def ball_in_random_geometry(random):
@@ -49,10 +48,3 @@ def test_a_mask_may_have_another_axis_order_or_rounded_geometry_but_not_another_
     mask.SetOrigin(np.add(mask.GetOrigin(), (0, 0.5, 0)))
     with pytest.raises(ValueError, match=r"0\.50 mm off"):
         on_same_grid(mask, image)
-
-
-def test_normalisation_ignores_the_scanners_scale_unless_given_a_window():
-    voxels = np.random.default_rng(0).normal(size=(9, 9, 9)).astype(np.float32)
-    assert normalise(300 * voxels + 2000, None) == pytest.approx(normalise(voxels, None), abs=2e-3)
-    assert not normalise(np.ones_like(voxels), None).any()
-    assert normalise(np.float32([-1000, 0, 100, 900]), [-100, 300]).tolist() == [-1, -0.5, 0, 1]
