@@ -47,10 +47,13 @@ class DANN(Alternating, FeatureClassifier):
     CONDITIONAL = False
 
     @classmethod
-    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
         shared = optimisation_hparams(small_images)
-        own = {"lr_g": shared["lr"], "lr_d": shared["lr"], "weight_decay_g": shared["weight_decay"]}
-        return cls.HPARAMS | own
+        return {
+            "lr_g": shared["lr"],
+            "lr_d": shared["lr"],
+            "weight_decay_g": shared["weight_decay"],
+        }
 
     def __init__(
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams
@@ -68,16 +71,21 @@ class DANN(Alternating, FeatureClassifier):
             adversary, hparams, betas, lr=hparams["lr_d"], weight_decay=hparams["weight_decay_d"]
         )
 
+    def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:
+        """That of the featurizer and the classifier. The discriminator has steps of its own."""
+        batch = self.forward_domains(minibatches, unlabeled)
+        disc_loss = self._discriminator_loss(batch)
+        return {"loss": batch.losses.mean() - self.hparams["lambda"] * disc_loss}
+
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        with torch.set_grad_enabled(not self.trains_discriminator()):
+        if not self.trains_discriminator():
+            terms = super().train_step(minibatches, unlabeled)
+            return {"gen_loss" if name == "loss" else name: term for name, term in terms.items()}
+        with torch.no_grad():
             batch = self.forward_domains(minibatches, unlabeled)
         disc_loss = self._discriminator_loss(batch)
-        if self.trains_discriminator():
-            minimise(disc_loss, self.discriminator_optimizer)
-            return {"disc_loss": disc_loss}
-        gen_loss = batch.losses.mean() - self.hparams["lambda"] * disc_loss
-        minimise(gen_loss, self.optimizer)
-        return {"gen_loss": gen_loss}
+        minimise(disc_loss, self.discriminator_optimizer)
+        return {"disc_loss": disc_loss}
 
     def _discriminator_loss(self, batch: DomainBatch) -> Tensor:
         inputs = torch.cat([batch.features, *batch.target_features]).requires_grad_()
@@ -132,9 +140,9 @@ class URM(ERM):
     }
 
     @classmethod
-    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
         faster = {"urm_discriminator_lr": Hparam(1e-3, power(10, -5.5, -3.5), above=0)}
-        return cls.HPARAMS | (faster if small_images else {})
+        return faster if small_images else {}
 
     def __init__(
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams

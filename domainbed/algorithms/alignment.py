@@ -1,38 +1,35 @@
 """Making the features of different groups of images look alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from domainbed.algorithms import draws
-from domainbed.algorithms.base import ERM, Terms
-from domainbed.algorithms.batch import DomainBatch, Minibatches, group_numbers, one_hot
-from domainbed.algorithms.descent import minimise
-from domainbed.algorithms.distances import kernel_distance, moment_distance
+from domainbed.algorithms.base import ERM, PENALTY, Terms
+from domainbed.algorithms.batch import DomainBatch, Minibatches
+from domainbed.algorithms.distances import Matching, consecutive_groups
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.hyperparameters import Hparam, power
 
 
-class Aligning(ERM):
+class Aligning(Matching, ERM):
     """Cross-entropy, plus the distance between the domains' features, unlabelled ones included."""
 
     HPARAMS: ClassVar = {"mmd_gamma": Hparam(1.0, power(10, -1, 1))}
     CAN_ADAPT = True
     MIN_BATCH_SIZE = 2
-    distance: ClassVar[Callable[[Tensor, Tensor], Tensor]]
 
     def penalty(self, batch: DomainBatch) -> Tensor:
         sizes = [*batch.sizes, *map(len, batch.target_features)]
-        membership = one_hot(group_numbers(sizes, batch.labels.device), len(sizes)).T
-        return type(self).distance(torch.cat([batch.features, *batch.target_features]), membership)
+        membership = consecutive_groups(sizes, batch.labels.device)
+        return self.distance(torch.cat([batch.features, *batch.target_features]), membership)
 
-    def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
+    def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:
         batch = self.forward_domains(minibatches, unlabeled)
         loss, penalty = batch.risks.mean(), self.penalty(batch)
-        minimise(loss + self.hparams["mmd_gamma"] * penalty, self.optimizer)
-        return {"loss": loss, "penalty": penalty}
+        return {"loss": loss, "penalty": penalty, PENALTY: self.hparams["mmd_gamma"] * penalty}
 
 
 @register
@@ -41,7 +38,7 @@ class Aligning(ERM):
 class CORAL(Aligning):
     """Matches means and covariances (Sun and Saenko 2016)."""
 
-    distance = moment_distance
+    KERNELS = 0
 
 
 @register
@@ -49,8 +46,6 @@ class CORAL(Aligning):
 @distributable
 class MMD(Aligning):
     """Matches kernel embeddings (Li, Pan, Wang and Kot 2018)."""
-
-    distance = kernel_distance
 
 
 class CausIRL(Aligning):
@@ -64,18 +59,20 @@ class CausIRL(Aligning):
             [torch.arange(n, device=device) < draws.positions(1, n, device) for n in batch.sizes]
         )
         membership = torch.stack([is_head, ~is_head]).to(batch.features.dtype)
-        return type(self).distance(batch.features, membership) * (membership.sum(1).amin() > 1)
+        return self.distance(batch.features, membership) * (membership.sum(1).amin() > 1)
 
 
 @register
 @capturable
 @distributable
 class CausIRL_CORAL(CausIRL):
-    distance = moment_distance
+    """Matches the mixtures' means and covariances."""
+
+    KERNELS = 0
 
 
 @register
 @capturable
 @distributable
 class CausIRL_MMD(CausIRL):
-    distance = kernel_distance
+    """Matches the mixtures' kernel embeddings."""

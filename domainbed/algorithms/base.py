@@ -1,7 +1,8 @@
 """DomainBed's algorithm interface, and ERM, which most algorithms extend."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -11,19 +12,33 @@ from torch.optim import Optimizer
 from domainbed import networks
 from domainbed.algorithms.batch import DomainBatch, Minibatches, join
 from domainbed.algorithms.descent import make_optimizer, minimise
+from domainbed.algorithms.overrides import lacks_name, refuse_unread_overrides, unread_names
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams
 
 Terms = dict[str, Tensor]
 MINIMISED = "_minimised"  # the key of an objective that is not among the recorded terms
+PENALTY = "_penalty"  # the key of a term that is added to `loss`, and not recorded
+
+
+def split_objective(terms: Terms) -> tuple[Tensor, Terms]:
+    """What to minimise, and the terms to record."""
+    recorded = {name: term for name, term in terms.items() if name not in (MINIMISED, PENALTY)}
+    if MINIMISED in terms:
+        return terms[MINIMISED], recorded
+    if "loss" not in terms:
+        raise UserError(f"objective must return a term called loss, and returned {list(terms)}")
+    return terms["loss"] + terms[PENALTY] if PENALTY in terms else terms["loss"], recorded
 
 
 class Algorithm(nn.Module):
     """Override `predict`, and `train_step` or DomainBed's `update`."""
 
     TASK = "classification"
-    HPARAMS: ClassVar[dict[str, Hparam]] = {}
+    HPARAMS: ClassVar[dict[str, Hparam]] = {}  # a subclass's are added to its parents'
+    _own_hparams: ClassVar[dict[str, Hparam]]
     SELECTION = "validation"
     CAN_ADAPT = False  # it reads unlabelled target images, if it is given any
     ADAPTS = False  # it cannot do without them
@@ -33,6 +48,8 @@ class Algorithm(nn.Module):
 
     # Set this if a prediction depends on the other images of its batch.
     prediction_batch_size: int | None = None
+
+    objective: Callable[..., Terms]  # (minibatches, unlabeled=()), if the step minimises one loss
 
     # The loop sets these.
     total_steps: int
@@ -44,15 +61,41 @@ class Algorithm(nn.Module):
         super().__init__()
         self.hparams = hparams
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._own_hparams = vars(cls).get("HPARAMS", {})
+        cls.HPARAMS = {}
+        for base in reversed(cls.__mro__):
+            cls.HPARAMS |= vars(base).get("_own_hparams", vars(base).get("HPARAMS", {}))
+
+    if not TYPE_CHECKING:  # there, it would make every attribute valid
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                if parent := unread_names(type(self)).get(name):
+                    raise lacks_name(parent, name) from None
+                raise
+
+    @classmethod
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+        """Override this for those that depend on the dataset."""
+        return {}
+
     @classmethod
     def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
-        """Override this where they depend on the dataset."""
-        return cls.HPARAMS
+        """`HPARAMS`, as the dataset changes them. What a later subclass declares stands."""
+        owner = next(base for base in cls.__mro__ if "dataset_hparams" in vars(base))
+        inherited = vars(owner)["HPARAMS"]
+        later = {name: own for name, own in cls.HPARAMS.items() if own is not inherited.get(name)}
+        return cls.HPARAMS | cls.dataset_hparams(dataset, small_images) | later
 
     def update(
         self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None = None
     ) -> dict[str, Any]:
         """Take one step on one (x, y) per training domain, and return the numbers to record."""
+        refuse_unread_overrides(self)
         terms = self.train_step(minibatches, unlabeled)
         values = world().mean(torch.stack([term.detach() for term in terms.values()]))
         return dict(
@@ -61,6 +104,18 @@ class Algorithm(nn.Module):
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
         raise NotImplementedError
+
+    def evaluate_objective(
+        self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None
+    ) -> Terms:
+        """Call `objective`, which needs a second parameter only in order to adapt."""
+        if not (unlabeled and self.CAN_ADAPT):
+            return self.objective(minibatches)
+        if len(inspect.signature(self.objective).parameters) < 2:
+            raise UserError(
+                f"to adapt, {type(self).__name__} needs objective(self, minibatches, unlabeled=())"
+            )
+        return self.objective(minibatches, unlabeled)
 
     def predict(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -83,13 +138,13 @@ class FeatureClassifier(Algorithm):
         return networks.Classifier(num_features, num_classes, self.hparams["nonlinear_classifier"])
 
     def objective(self, minibatches: Minibatches) -> Terms:
-        """Named terms to record. `MINIMISED` is minimised, or without it the one called `loss`."""
+        """Named terms to record. `loss` is minimised, unless `MINIMISED` is among them."""
         images, labels = join(minibatches)
         return {"loss": F.cross_entropy(self.predict(images), labels)}
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        terms = self.objective(minibatches)
-        minimise(terms.pop(MINIMISED) if MINIMISED in terms else terms["loss"], self.optimizer)
+        loss, terms = split_objective(self.evaluate_objective(minibatches, unlabeled))
+        minimise(loss, self.optimizer)
         return terms
 
     def forward_domains(

@@ -60,8 +60,8 @@ class ARM(ERM):
     """Adaptive risk minimisation: the mean of a learned image is an input (Zhang et al. 2021)."""
 
     @classmethod
-    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
-        return cls.HPARAMS | ({} if small_images else {"batch_size": Hparam(8, minimum=1)})
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+        return {} if small_images else {"batch_size": Hparam(8, minimum=1)}
 
     def __init__(
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams

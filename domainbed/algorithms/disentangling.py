@@ -78,10 +78,13 @@ class SagNet(Algorithm):
         return self.network_c(self.network_f(x))
 
 
-def supervised_contrastive_loss(features: Tensor, labels: Tensor) -> Tensor:
-    """Khosla et al. 2020, with the temperature, floors and normaliser of ADRMX."""
+def supervised_contrastive_loss(
+    features: Tensor, labels: Tensor, temperature: float = 0.07, pair_weights: Tensor | float = 1
+) -> Tensor:
+    """Khosla et al. 2020, with the floors and normaliser of ADRMX."""
     directions = F.normalize(features)
-    affinities = (directions @ directions.T / 0.07).exp() * same_pairs(torch.zeros_like(labels))
+    pair_weights = pair_weights * same_pairs(torch.zeros_like(labels))
+    affinities = (directions @ directions.T / temperature).exp() * pair_weights
     log_chances = (affinities / (affinities.sum(1, keepdim=True) + 2e-5) + 1e-5).log()
     positives = same_pairs(labels)
     by_item = (log_chances * positives).sum(1) / positives.sum(1).clamp(min=1)
@@ -107,9 +110,9 @@ class ADRMX(Alternating):
     UNUSED_HPARAMS = ("weight_decay", "nonlinear_classifier")
 
     @classmethod
-    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
         faster = {"lr": Hparam(3e-3, choice(5e-4, 1e-3, 2e-3, 3e-3), above=0)}
-        return cls.HPARAMS | (faster if small_images else {})
+        return faster if small_images else {}
 
     def __init__(
         self, input_shape: Sequence[int], num_classes: int, num_domains: int, hparams: Hparams

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from domainbed.algorithms.base import ERM, MINIMISED, Terms
+from domainbed.algorithms.base import ERM, PENALTY, Terms
 from domainbed.algorithms.batch import DomainBatch, Minibatches
 from domainbed.algorithms.descent import apply_gradients, gradients_of
 from domainbed.algorithms.registry import capturable, distributable, register
@@ -89,8 +89,7 @@ class IGA(ERM):
         with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
             loss, gradients = _domain_gradients(self, minibatches, create_graph=True)
         penalty = torch.stack([_squared_deviations(own).sum() for own in gradients]).sum()
-        total = loss + self.hparams["penalty"] * penalty
-        return {MINIMISED: total, "loss": loss, "penalty": penalty}
+        return {"loss": loss, "penalty": penalty, PENALTY: self.hparams["penalty"] * penalty}
 
 
 def gradient_variances(classifier: nn.Module, batch: DomainBatch) -> Tensor:
@@ -147,5 +146,5 @@ class Fishr(Annealed):
         variances = variances + self.hparams["ema"] * self.running_variances
         self.running_variances.copy_(variances.detach())
         nll, penalty = batch.losses.mean(), variances.var(0, correction=0).mean()
-        weight = self.hparams["lambda"] * self.has_reached(*self.SWITCHES)
+        weight = self.hparams["lambda"] if self.has_reached(*self.SWITCHES) else 0
         return {"loss": nll + weight * penalty, "nll": nll, "penalty": penalty}

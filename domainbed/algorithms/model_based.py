@@ -48,7 +48,7 @@ class ModelBased(Translating, ERM):
 class MBDG(PrimalDual, ModelBased):
     """Primal-dual: the weight rises while the divergence exceeds gamma, and falls otherwise."""
 
-    HPARAMS: ClassVar = _DIVERGENCE | PrimalDual.HPARAMS
+    HPARAMS: ClassVar = _DIVERGENCE
 
     def divergence_weight(self) -> Tensor:
         return self.dual_var

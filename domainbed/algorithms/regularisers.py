@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from domainbed.algorithms import draws
-from domainbed.algorithms.base import ERM, MINIMISED, Terms
+from domainbed.algorithms.base import ERM, PENALTY, Terms
 from domainbed.algorithms.batch import Minibatches, join, one_hot, stack
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.core.distributed import world
@@ -50,8 +50,7 @@ class SD(ERM):
         images, labels = join(minibatches)
         logits = self.predict(images)
         loss, penalty = F.cross_entropy(logits, labels), logits.square().mean()
-        total = loss + self.hparams["sd_reg"] * penalty
-        return {MINIMISED: total, "loss": loss, "penalty": penalty}
+        return {"loss": loss, "penalty": penalty, PENALTY: self.hparams["sd_reg"] * penalty}
 
 
 def _among_largest(values: Tensor, share: float) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from domainbed.algorithms.base import ERM, MINIMISED, Terms
 from domainbed.algorithms.batch import Minibatches
-from domainbed.algorithms.distances import kernel_distance
+from domainbed.algorithms.distances import Matching
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Annealed
 from domainbed.hyperparameters import Hparam, Hparams, power, uniform
@@ -108,7 +108,7 @@ class EQRM(Annealed):
 @register
 @capturable
 @distributable
-class RDM(Annealed):
+class RDM(Matching, Annealed):
     """Matches the worst domain's distribution of losses to that of all (Nguyen et al. 2024)."""
 
     HPARAMS: ClassVar = {
@@ -120,10 +120,11 @@ class RDM(Annealed):
     SWITCHES = ("rdm_penalty_anneal_iters",)
     LR_AFTER_SWITCH = "rdm_lr"
     MIN_BATCH_SIZE = 2
+    KERNELS = 8
 
     @classmethod
-    def declare_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
-        declared = dict(cls.HPARAMS)
+    def dataset_hparams(cls, dataset: str, small_images: bool) -> dict[str, Hparam]:
+        declared = {}
         if not small_images:
             declared["batch_size"] = Hparam(88, uniform(70, 100), minimum=1)
         if dataset in ("PACS", "TerraIncognita"):
@@ -141,11 +142,13 @@ class RDM(Annealed):
         batch, weights = self.forward_domains(minibatches), self.hparams
         worst = batch.risks.argmax(0, keepdim=True)
         worst_and_all = torch.stack([batch.membership[worst][0], torch.ones_like(batch.losses)])
-        matching = kernel_distance(batch.losses[:, None], worst_and_all, kernels=8)
+        matching = self.distance(batch.losses[:, None], worst_and_all)
         variances = torch.stack([part.var() for part in batch.by_domain(batch.losses)])
         variance = variances.gather(0, worst)[0] + batch.losses.var()
         penalty = weights["rdm_lambda"] * matching + weights["variance_weight"] * variance
-        total = batch.risks.mean() + self.has_reached(*self.SWITCHES) * penalty
+        total = batch.risks.mean()
+        if self.has_reached(*self.SWITCHES):
+            total = total + penalty
         return {
             MINIMISED: total,
             "update_count": (self.update_count[0] + 1).to(total),

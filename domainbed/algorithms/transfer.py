@@ -60,7 +60,7 @@ class Transfer(Scheduled, FeatureClassifier):
         for _ in range(self.hparams["d_steps_per_g"]):
             gap = self._gap(batch)
             minimise(-gap, self.adversary_optimizer)
-            _project_into_ball(adversary, centre, self.hparams["delta"])
+            project_into_ball(adversary, centre, self.hparams["delta"])
         return terms | {"gap": gap}
 
     def _gap(self, batch: DomainBatch) -> Tensor:
@@ -68,7 +68,7 @@ class Transfer(Scheduled, FeatureClassifier):
         return self.hparams["t_lambda"] * (risks.amax() - risks.amin())
 
 
-def _project_into_ball(weights: list[Tensor], centre: list[Tensor], radius: float) -> None:
+def project_into_ball(weights: list[Tensor], centre: list[Tensor], radius: float) -> None:
     distance = torch.stack(torch._foreach_norm(torch._foreach_sub(weights, centre))).norm()
     excess = 1 - radius / distance.clamp(min=radius)
     for tensor, target in zip(weights, centre, strict=True):

@@ -12,13 +12,20 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from domainbed.algorithms.batch import Minibatches
 from domainbed.core import transcript
 from domainbed.core.seeds import seed_hash as seed_hash
 from domainbed.datasets.sampling import balancing_weights
 from domainbed.datasets.splits import shuffle_and_cut
-
-_Batch = tuple[Tensor, Tensor]
+from domainbed.lib.algorithm_parts import LARS as LARS
+from domainbed.lib.algorithm_parts import Batch
+from domainbed.lib.algorithm_parts import ErmPlusPlusMovingAvg as ErmPlusPlusMovingAvg
+from domainbed.lib.algorithm_parts import MovingAverage as MovingAverage
+from domainbed.lib.algorithm_parts import Nonparametric as Nonparametric
+from domainbed.lib.algorithm_parts import SupConLossLambda as SupConLossLambda
+from domainbed.lib.algorithm_parts import l2_between_dicts as l2_between_dicts
+from domainbed.lib.algorithm_parts import proj as proj
+from domainbed.lib.algorithm_parts import random_pairs_of_minibatches as random_pairs_of_minibatches
+from domainbed.lib.algorithm_parts import split_meta_train_test as split_meta_train_test
 
 
 def split_dataset(dataset: Any, n: int, seed: int = 0) -> tuple[Subset[Any], Subset[Any]]:
@@ -27,22 +34,13 @@ def split_dataset(dataset: Any, n: int, seed: int = 0) -> tuple[Subset[Any], Sub
     return Subset(dataset, first.tolist()), Subset(dataset, rest.tolist())
 
 
-def random_pairs_of_minibatches(minibatches: Minibatches) -> list[tuple[_Batch, _Batch]]:
-    """The domains in a random ring: each with the next, cut to the shorter one's length."""
-    ring = [minibatches[index] for index in torch.randperm(len(minibatches)).tolist()]
-    return [
-        ((x[: len(next_x)], y[: len(next_x)]), (next_x[: len(x)], next_y[: len(x)]))
-        for (x, y), (next_x, next_y) in zip(ring, ring[1:] + ring[:1], strict=True)
-    ]
-
-
 def make_weights_for_balanced_classes(dataset: Any) -> Tensor:
     labels = np.array([int(dataset[index][1]) for index in range(len(dataset))])
     return torch.from_numpy(balancing_weights(labels)).float()
 
 
 @torch.no_grad()
-def accuracy(network: Any, loader: Iterable[_Batch], weights: Tensor | None, device: Any) -> float:
+def accuracy(network: Any, loader: Iterable[Batch], weights: Tensor | None, device: Any) -> float:
     """`weights` follow the loader's order. A single logit counts as class 1 above zero."""
     network.eval()
     hits = []
