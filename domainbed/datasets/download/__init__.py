@@ -90,5 +90,6 @@ def _faults(name: str, root: Path) -> list[str]:
             faults += dataset.unlike_published(dataset.list_files(root))
     if name == "MNIST":
         count = len(read_digit_files(root / DOWNLOADS[name].folder)[0])
-        faults += [f"this copy has {count} digits, and not 70000"] * (count != 70_000)
+        if count != 70_000:
+            faults.append(f"this copy has {count} digits, and not 70000")
     return faults

@@ -14,6 +14,7 @@ from domainbed.core.progress import progress_bar
 
 _TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 2**20
+_RANGE_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_IMPLEMENTED)
 
 
 def _digest(path: Path) -> str:
@@ -25,6 +26,7 @@ class Link(NamedTuple):
     url: str
     name: str
     sha256: str | None = None
+    expected_bytes: int = 0  # about, for a server that does not say
 
     def fetch(self, folder: Path) -> list[Path]:
         path, partial = folder / self.name, folder / f"{self.name}.part"
@@ -47,17 +49,21 @@ class Link(NamedTuple):
         except HTTPError as error:
             if have and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return  # nothing is left
-            raise
+            if not have or error.code not in _RANGE_REFUSALS:
+                raise
+            response = urlopen(self.url, timeout=_TIMEOUT_SECONDS)
         with response:
             if response.headers.get_content_type() == "text/html":
                 raise HTTPException("it is a web page: the file has moved, or is over its quota")
-            have *= response.status == HTTPStatus.PARTIAL_CONTENT
-            require_space(partial.parent, response.length or 0, self.name)
-            total = response.length and have + response.length
+            if response.status != HTTPStatus.PARTIAL_CONTENT:
+                partial.unlink(missing_ok=True)
+                have = 0
+            total = have + response.length if response.length else self.expected_bytes
+            require_space(partial.parent, total - have, self.name)
             with (
-                partial.open("ab" if have else "wb") as file,
+                partial.open("ab") as file,
                 progress_bar(
-                    self.name, initial=have, total=total, unit="B", unit_scale=True
+                    self.name, initial=have, total=total or None, unit="B", unit_scale=True
                 ) as bar,
             ):
                 while chunk := response.read(_CHUNK_BYTES):

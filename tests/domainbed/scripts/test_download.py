@@ -181,3 +181,12 @@ def test_half_of_mnist_is_named_and_left_alone(tmp_path):
     (folder / "train-images-idx3-ubyte.gz").write_bytes(b"half")
     with pytest.raises(UserError, match="cannot read the MNIST file"):
         read_mnist(tmp_path)
+
+
+def test_a_server_that_refuses_ranges_and_sends_no_length(server, tmp_path):
+    server.files["whole"], server.is_like_codalab = b"0123456789", True
+    (tmp_path / "whole.part").write_bytes(b"0123")
+    (path,) = Link(f"{server.url}/whole", "whole").fetch(tmp_path)
+    assert path.read_bytes() == b"0123456789"
+    with pytest.raises(UserError, match=r"needs 1000000.0 GB"):
+        Link(f"{server.url}/whole", "huge", expected_bytes=10**15).fetch(tmp_path)
