@@ -1,5 +1,6 @@
 """Listing files, writing ones that survive a kill, and sharing a cache between jobs."""
 
+import errno
 import hashlib
 import json
 import os
@@ -14,14 +15,39 @@ from filelock import FileLock, Timeout
 from domainbed.core.errors import UserError
 
 _SECONDS_OF_SILENT_WAITING = 5
+_PRIVATE, _OTHERS = 0o700, 0o077
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "domainbed"
+    """Closed to other users, because it holds the user's images. Its content then is too."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "domainbed"
+    try:
+        folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        if folder.stat().st_mode & _OTHERS:
+            folder.chmod(_PRIVATE)
+    except OSError as error:
+        if os.access(folder, os.W_OK):  # otherwise nothing can be put there, and writers say so
+            raise UserError(
+                f"cannot make the cache {folder} private ({error.strerror}); "
+                "set XDG_CACHE_HOME to a folder of your own"
+            ) from error
+    return folder
 
 
 def short_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+@contextmanager
+def naming_in_errors(path: Path) -> Iterator[None]:
+    """The error of a full disk does not say which file was being written."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -33,9 +59,10 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     scratch = path.with_name(f".partial-{path.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        with naming_in_errors(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -60,6 +87,13 @@ def taking_turns(folder: Path, job: str) -> Iterator[None]:
     except Timeout:
         print(f"Waiting for another job that is {job}", flush=True)
         lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        remedy = "set XDG_CACHE_HOME to" if folder.is_relative_to(cache_folder()) else "choose"
+        raise UserError(
+            f"the file system of {folder} has no locks; {remedy} a folder on one that has"
+        ) from error
     try:
         yield
     finally:

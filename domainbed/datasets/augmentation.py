@@ -19,13 +19,14 @@ _DRAWS = {"crop": 2 * CROP_TRIES + 2, "flip": 1, "strengths": 4, "order": 4, "gr
 DRAWS_PER_IMAGE = sum(_DRAWS.values())
 
 
-def augment(pixels: Tensor, draws: Tensor, crops: bool = True) -> Tensor:
+def augment(pixels: Tensor, draws: Tensor, crops: bool = True, mirrors: bool = True) -> Tensor:
     """Random resized crop, flip, colour jitter and greyscale of square RGB images in [0, 1]."""
     crop, flip, strengths, order, grey = draws.split(list(_DRAWS.values()), dim=1)
+    flipped = flip[:, 0] < (0.5 if mirrors else 0)
     if crops:
-        pixels = resized_crop(pixels, crop_boxes(crop, pixels.shape[-1]), flip[:, 0] < 0.5)
+        pixels = resized_crop(pixels, crop_boxes(crop, pixels.shape[-1]), flipped)
     else:
-        pixels = torch.where(flip[..., None, None] < 0.5, pixels.flip(3), pixels)
+        pixels = torch.where(flipped[:, None, None, None], pixels.flip(3), pixels)
     pixels = jitter_colours(pixels, (2 * strengths - 1) * JITTER, order.argsort(1))
     return torch.where(grey[..., None, None] < GREY_CHANCE, luminance(pixels), pixels)
 

@@ -33,6 +33,11 @@ class Domain:
     ids: np.ndarray  # int64 [item]: a hash of each image, by which translators record what they saw
     copies: int = 1  # so many consecutive items come from one source image, and share its split
     input_range: str = "[0, 1]"
+    contents: np.ndarray | None = None  # like ids, but equal for copies in any lossless format
+
+    @property
+    def content_ids(self) -> np.ndarray:
+        return self.ids if self.contents is None else self.contents
 
     @classmethod
     def from_tensors(cls, images: Tensor, labels: Tensor, copies: int = 1) -> "Domain":
@@ -93,11 +98,15 @@ class MultipleDomainDataset(Dataset):
     INPUT_SHAPE: ClassVar[tuple[int, ...]] = (3, 224, 224)
     AUGMENTED = False
     CROPPED = True  # whether augmentation includes the random crop
+    IS_BENCHMARK = False
     TRANSLATOR_CONFIG: ClassVar[str | None] = None  # by default, the one for the image size
 
     datasets: list[Domain]
     class_names: list[str]
     holds_pixels = True  # an outside dataset may hold any numbers
+    mirrored = True  # whether augmentation includes the mirror image
+    has_deep_pictures = False  # of more than 8 bits, whose pixels depend on pixel_range
+    pixel_range: tuple[float, float] | None = None  # None gives each deep picture its own
 
     @cached_property  # so that a subclass may assign it, as in DomainBed
     def input_shape(self) -> tuple[int, ...]:

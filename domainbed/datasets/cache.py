@@ -1,92 +1,95 @@
 """Decode each image once, into a file that every later job maps into memory."""
 
+import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
 
-from domainbed.core.errors import UserError
 from domainbed.core.files import (
     cache_folder,
     listing_digest,
+    naming_in_errors,
     require_space,
     short_digest,
     taking_turns,
 )
-from domainbed.core.progress import progress_bar
+from domainbed.datasets import decoding
 from domainbed.datasets.base import image_id
-from domainbed.datasets.decoding import decode_image
+from domainbed.datasets.decoding import FACTS, Decoded, Reading
 
-CACHE_FORMAT = 1
-_PIXELS_PER_CHUNK = 512 * 224**2
-_MAX_THREADS = 16
+CACHE_FORMAT = 2
 
-Decoded = tuple[int, np.ndarray]
+
+def cached_images(domain: Path, files: Sequence[str], reading: Reading) -> Decoded:
+    """The pixels are memory-mapped. Any change to the files' content makes a new cache."""
+    key = f"{domain.resolve()} {reading.size}"
+    if reading != Reading(reading.size):
+        key += f" {reading.pixel_range} {reading.completes_jpegs}"
+    folder = cache_folder() / "images" / short_digest(os.fsencode(key))
+    pixels_path = folder / f"v{CACHE_FORMAT}-{listing_digest(files, domain.parent)}.pixels"
+    facts_path = pixels_path.with_suffix(".facts")
+
+    with taking_turns(folder, f"decoding {domain}"), naming_in_errors(pixels_path):
+        for other in sorted(set(folder.glob("v*.pixels")) - {pixels_path}):
+            if not pixels_path.exists() and _holds(other, files):
+                other.with_suffix(".facts").replace(facts_path)
+                other.replace(pixels_path)
+            else:
+                _delete_if_unused(other)
+        _decode_the_rest(pixels_path, files, reading, domain.name)
+        with pixels_path.open("rb") as file:
+            with suppress(OSError):  # where there are no such locks, nothing is deleted either
+                fcntl.flock(file, fcntl.LOCK_SH)  # the mapping keeps it for as long as it lives
+            shape = (len(files), reading.size, reading.size, 3)
+            pixels = np.memmap(file, np.uint8, "r", shape=shape)
+        return Decoded(pixels, np.fromfile(facts_path, FACTS))
 
 
 def decode_once(domain: Path, files: Sequence[str], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The memory-mapped images, and their ids. Any change to the files makes a new cache."""
-    folder = cache_folder() / "images" / short_digest(os.fsencode(f"{domain.resolve()} {size}"))
-    stem = f"v{CACHE_FORMAT}-{listing_digest(files, domain.parent)}"
-    pixels_path, ids_path = folder / f"{stem}.pixels", folder / f"{stem}.ids"
-    shape = (len(files), size, size, 3)
-
-    with taking_turns(folder, f"decoding {domain}"):
-        for other in folder.glob(f"v{CACHE_FORMAT}-*"):
-            if other.stem != stem:
-                other.unlink()
-        # Both files only grow, so their lengths tell how far an earlier try got.
-        with pixels_path.open("ab") as pixels_file, ids_path.open("ab") as ids_file:
-            done = min(pixels_file.tell() // (3 * size**2), ids_file.tell() // 8)
-            if done < len(files):
-                require_space(folder, (len(files) - done) * 3 * size**2, f"decoding {domain.name}")
-                pixels_file.truncate(done * 3 * size**2)
-                ids_file.truncate(done * 8)
-                for ids, images in decode_files(files[done:], size, f"Decoding {domain.name}"):
-                    pixels_file.write(images.data)
-                    ids_file.write(np.array(ids, np.int64).data)
-                pixels_file.flush()
-                os.fsync(pixels_file.fileno())
-        return np.memmap(pixels_path, np.uint8, "r", shape=shape), np.fromfile(ids_path, np.int64)
+    """The memory-mapped images, and their ids."""
+    pixels, facts = cached_images(domain, files, Reading(size))
+    return pixels, facts["id"].copy()
 
 
 def decode_files(
     files: Sequence[str], size: int, title: str
 ) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Ids and images, in chunks so that memory stays bounded. Bad files are listed together."""
-    faults: list[str] = []
-    for results in try_decoding(files, size, title):
-        faults += [result for result in results if isinstance(result, str)]
-        if not faults:
-            ids, images = zip(*results, strict=True)
-            yield list(ids), np.stack(images)
-    if faults:
-        others = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
-        raise UserError(f"cannot read {len(faults)} image(s): {'; '.join(faults[:5])}{others}")
+    for pixels, facts in decoding.decode_files(files, Reading(size), title):
+        yield facts["id"].tolist(), pixels
 
 
-def try_decoding(files: Sequence[str], size: int, title: str) -> Iterator[list[Decoded | str]]:
-    """Chunk by chunk, each file's id and pixels, or what is wrong with it."""
-    chunk = min(_PIXELS_PER_CHUNK // size**2, 2048)
-    with (
-        ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool,
-        progress_bar(title, total=len(files)) as progress,
-    ):
-        for start in range(0, len(files), chunk):
-            results = list(pool.map(partial(_decode, size=size), files[start : start + chunk]))
-            yield results
-            progress.update(len(results))
+def _holds(pixels_path: Path, files: Sequence[str]) -> bool:
+    """True if only the files' dates have changed, as after a `chmod`."""
+    facts_path = pixels_path.with_suffix(".facts")
+    if not facts_path.exists() or facts_path.stat().st_size != len(files) * FACTS.itemsize:
+        return False
+    ids = np.fromfile(facts_path, FACTS)["id"].tolist()
+    return all(image_id(Path(file).read_bytes()) == k for file, k in zip(files, ids, strict=True))
 
 
-def _decode(file: str, size: int) -> Decoded | str:
-    try:
-        content = Path(file).read_bytes()
-        return image_id(content), decode_image(content, size)
-    except UnidentifiedImageError:
-        return f"{file} (not an image)"
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        return f"{file} ({getattr(error, 'strerror', None) or error})"
+def _delete_if_unused(pixels_path: Path) -> None:
+    with suppress(OSError):
+        with pixels_path.open("rb+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for path in pixels_path.parent.glob(f"{pixels_path.stem}.*"):
+            path.unlink()
+
+
+def _decode_the_rest(pixels_path: Path, files: Sequence[str], reading: Reading, name: str) -> None:
+    """Both files only grow, so their lengths tell how far an earlier try got."""
+    image_bytes = 3 * reading.size**2
+    with pixels_path.open("ab") as pixels, pixels_path.with_suffix(".facts").open("ab") as facts:
+        done = min(pixels.tell() // image_bytes, facts.tell() // FACTS.itemsize)
+        if done == len(files):
+            return
+        require_space(pixels_path.parent, (len(files) - done) * image_bytes, f"decoding {name}")
+        pixels.truncate(done * image_bytes)
+        facts.truncate(done * FACTS.itemsize)
+        for chunk in decoding.decode_files(files[done:], reading, f"Decoding {name}"):
+            pixels.write(chunk.pixels.data)
+            facts.write(chunk.facts.tobytes())
+        pixels.flush()
+        os.fsync(pixels.fileno())

@@ -1,25 +1,118 @@
-"""From an image file to square RGB pixels."""
+"""From image files to square RGB pixels."""
 
-import io
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, UnidentifiedImageError
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-MAX_PIXELS = 80_000_000
+from domainbed.core.errors import UserError
+from domainbed.core.progress import progress_bar
+from domainbed.core.text import first_few
+from domainbed.datasets.base import image_id
+from domainbed.datasets.pictures import read_picture
+from domainbed.datasets.pictures.picture import Picture, room_for
+from domainbed.datasets.pixel_range import FULL_16_BITS, Range, extremes, range_for, to_bytes
+
+MAX_FILE_BYTES = 1_000_000_000
+# A hash of the file, a hash of its picture, and a deep picture's extremes (NaN for 8 bits).
+FACTS = np.dtype([("id", "<i8"), ("content", "<i8"), ("low", "<f8"), ("high", "<f8")])
+
+_PIXELS_PER_CHUNK = 512 * 224**2
+_MAX_THREADS = 16
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 
-def decode_image(content: bytes, size: int) -> np.ndarray:
-    """The picture as a viewer shows it, squeezed to uint8 [size, size, 3]."""
-    image: Image.Image = Image.open(io.BytesIO(content))
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode == "F":
-        raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR))
+class Reading(NamedTuple):
+    """All that decides a file's pixels."""
+
+    size: int
+    pixel_range: Range | None = FULL_16_BITS  # None gives each deep picture its own
+    completes_jpegs: bool = False  # as DomainBed does; its benchmarks have truncated ones
+
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # uint8 [size, size, 3], after [item] for several
+    facts: np.ndarray
+
+
+def decode_image(content: bytes, reading: Reading, name: str = "") -> Decoded:
+    """The picture as a viewer shows it, squeezed to a square."""
+    completes = reading.completes_jpegs and content.startswith(_JPEG_START)
+    picture = read_picture(content + _JPEG_END if completes else content, name)
+    with room_for(*picture.values.shape[:2]):
+        low, high = extremes(picture.values) if picture.is_deep else (math.nan, math.nan)
+        shown = picture.values
+        if picture.is_deep:
+            shown = to_bytes(shown, reading.pixel_range or range_for([low], [high]))
+        image = _on_white(Picture(shown, picture.alpha))
+        content_id = _content_id(picture.values if picture.is_deep else np.asarray(image))
+        square = image.resize((reading.size, reading.size), Image.Resampling.BILINEAR)
+    return Decoded(np.asarray(square), np.array((image_id(content), content_id, low, high), FACTS))
+
+
+def _on_white(picture: Picture) -> Image.Image:
+    values = picture.values
+    image = Image.fromarray(np.broadcast_to(values, (*values.shape[:2], 3)))
+    if picture.alpha is None:
+        return image
+    image.putalpha(Image.fromarray(picture.alpha))
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def _content_id(values: np.ndarray) -> int:
+    """Equal for one picture in any lossless format, number type or count of equal channels."""
+    digest = hashlib.sha256(repr(values.shape[:2]).encode())
+    if values.dtype == np.uint8:
+        digest.update(values.data)
+    else:
+        for channel in np.broadcast_to(values, (*values.shape[:2], 3)).transpose(2, 0, 1):
+            digest.update(np.ascontiguousarray(channel, np.float32).data)
+    return int.from_bytes(digest.digest()[:8], signed=True)
+
+
+def decode_files(files: Sequence[str], reading: Reading, title: str) -> Iterator[Decoded]:
+    """In chunks, so that memory stays bounded. Bad files are listed together."""
+    faults: list[str] = []
+    for results in try_decoding(files, reading, title):
+        faults += [result for result in results if isinstance(result, str)]
+        if not faults:
+            yield Decoded(*map(np.stack, zip(*results, strict=True)))
+    if faults:
+        raise UserError(
+            f"cannot read {len(faults)} image(s): {first_few(faults)}. Convert or remove them"
+        )
+
+
+def try_decoding(
+    files: Sequence[str], reading: Reading, title: str
+) -> Iterator[list[Decoded | str]]:
+    """Chunk by chunk, each file's pixels or what is wrong with it."""
+    chunk = min(_PIXELS_PER_CHUNK // reading.size**2, 2048)
+    with (
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool,
+        progress_bar(title, total=len(files)) as progress,
+    ):
+        for start in range(0, len(files), chunk):
+            results = list(pool.map(partial(_decode, reading), files[start : start + chunk]))
+            yield results
+            progress.update(len(results))
+
+
+def _decode(reading: Reading, file: str) -> Decoded | str:
+    try:
+        if os.path.getsize(file) > MAX_FILE_BYTES:
+            return f"{file} (it is larger than {MAX_FILE_BYTES // 10**9} GB)"
+        if not os.path.isfile(file):
+            return f"{file} (not a file)"
+        return decode_image(Path(file).read_bytes(), reading, file)
+    except UnidentifiedImageError:
+        return f"{file} (not an image in a format that is read)"
+    except Exception as error:  # decoders meet a damaged file with errors of every type
+        return f"{file} ({getattr(error, 'strerror', None) or error})"

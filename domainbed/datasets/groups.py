@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,15 +28,21 @@ class Members:
     groups: Sequence[str]  # "" for an item in no group
     contents: Sequence[Hashable]  # equal for copies, whatever their names and formats
 
+    @cached_property
+    def group_keys(self) -> list[str]:
+        keys = {group: group_key(group) for group in set(self.groups)}
+        return [keys[group] for group in self.groups]
+
 
 class Cut(NamedTuple):
     taken: ItemsByEnv
     rest: ItemsByEnv
 
 
-def group_name(text: str) -> str:
-    """P01 and p01 are one patient."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
+def group_key(name: str) -> str:
+    """P01 and p01 are one patient, and so are 007 and the 7 or 7.0 that a spreadsheet leaves."""
+    number = re.fullmatch(r"0*(\d+)(\.0+)?", name)
+    return number[1] if number else unicodedata.normalize("NFC", name).casefold()
 
 
 def groups_from_pattern(paths: Sequence[str], pattern: str | None) -> list[str]:
@@ -55,7 +62,7 @@ def groups_from_pattern(paths: Sequence[str], pattern: str | None) -> list[str]:
         parts = (match.groups() or [match[0]]) if match else []
         if not any(parts):
             raise UserError(f"--group_by {pattern} finds no group in the path {path}")
-        groups.append(group_name("/".join(filter(None, parts))))
+        groups.append("/".join(filter(None, parts)))
     return groups
 
 
@@ -97,7 +104,7 @@ def _units(
     links = []
     listed = [(domains[env], item) for env in items for item in items[env].tolist()]
     for index, (members, item) in enumerate(listed):
-        if group := members.groups[item]:
+        if group := members.group_keys[item]:
             links.append((index, first_with_key.setdefault(("group", group), index)))
         if join_copies:
             links.append(

@@ -1,6 +1,7 @@
 """Datasets that are lists of image files. A subclass only has to list them."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -8,7 +9,11 @@ import numpy as np
 
 from domainbed.core.errors import UserError
 from domainbed.datasets.base import Domain, MultipleDomainDataset
-from domainbed.datasets.cache import decode_once
+from domainbed.datasets.cache import cached_images
+from domainbed.datasets.decoding import Decoded, Reading
+from domainbed.datasets.group_columns import groups_of
+from domainbed.datasets.groups import Members
+from domainbed.datasets.pixel_range import PIXEL_RANGE, choose_range, deep_pictures, range_misfit
 from domainbed.hyperparameters import Hparam, Hparams
 
 
@@ -19,6 +24,13 @@ class Listing(NamedTuple):
     place: Path  # names its cache, and need not exist
     files: list[str]
     labels: list[str]
+    columns: Mapping[str, Sequence[str]] = {}  # more about each file, such as its patient
+    notes: Sequence[str] = ()
+
+    def relative_paths(self) -> list[str]:
+        """As seen from the data folder."""
+        root = os.path.join(self.place.parent, "")
+        return [file.removeprefix(root) for file in self.files]
 
 
 def missing_classes(listings: Sequence[Listing], class_names: Sequence[str]) -> list[str]:
@@ -31,29 +43,68 @@ def missing_classes(listings: Sequence[Listing], class_names: Sequence[str]) -> 
     return notes
 
 
+def members_of(
+    listings: Sequence[Listing], contents: Sequence[np.ndarray], group_by: str | None
+) -> list[Members]:
+    paths = [listing.relative_paths() for listing in listings]
+    groups = groups_of(paths, [listing.columns for listing in listings], group_by)
+    return [
+        Members(listing.name, listing.files, groups[env], contents[env].tolist())
+        for env, listing in enumerate(listings)
+    ]
+
+
 class ImageFiles(MultipleDomainDataset):
     NEEDS_DATA_DIR = True
     CHECKPOINT_FREQ = 300
     AUGMENTED = True
-    HPARAMS: ClassVar = {"image_size": Hparam(224, minimum=16, below=2049)}
+    HPARAMS: ClassVar = {
+        "image_size": Hparam(224, minimum=16, below=2049),
+        "mirror": Hparam(False, former=True),
+        "pixel_range": PIXEL_RANGE,
+    }
     PUBLISHED_COUNTS: ClassVar[Sequence[int]] = ()
 
     def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
         super().__init__(root, test_envs, hparams)
-        listings = self.list_files(root)
+        self.listings = listings = self.list_files(root)
         self.class_names = self.classes_of(listings)
         if len(self.class_names) < 2:
             raise UserError(f"{root} needs images of at least two classes")
-        for note in missing_classes(listings, self.class_names) + self.unlike_published(listings):
+        for note in self.notes_on(listings):
             print(f"Note: {note}")
 
+        hparams = {name: hparam.default for name, hparam in self.HPARAMS.items()} | hparams
+        self.mirrored = hparams.get("mirror", True)
         index_by_name = {name: index for index, name in enumerate(self.class_names)}
         self.datasets = []
-        for _, place, files, labels in listings:
-            images, ids = decode_once(place, files, hparams.get("image_size", 224))
-            indices = np.array([index_by_name[label] for label in labels])
-            self.datasets.append(Domain(images, indices, ids, input_range="imagenet"))
-        self._report_copies_of_held_out_images(test_envs)
+        for listing, (pixels, facts) in zip(listings, self._read(test_envs, hparams), strict=True):
+            labels = np.array([index_by_name[label] for label in listing.labels])
+            ids, contents = facts["id"].copy(), facts["content"].copy()
+            self.datasets.append(Domain(pixels, labels, ids, 1, "imagenet", contents))
+
+    def _read(self, test_envs: Sequence[int], hparams: Hparams) -> list[Decoded]:
+        """Deep pictures are decoded again, once the training domains have given their range."""
+        first = Reading(hparams.get("image_size", 224), completes_jpegs=self.IS_BENCHMARK)
+        decoded = [cached_images(listing.place, listing.files, first) for listing in self.listings]
+        training = [facts for env, (_, facts) in enumerate(decoded) if env not in test_envs]
+        setting = hparams.get("pixel_range", "auto")
+        self.pixel_range = choose_range(setting, training)
+        final = first._replace(pixel_range=self.pixel_range)
+        for env, listing in enumerate(self.listings):
+            if len(deep_pictures(facts := decoded[env].facts)):
+                misfit = range_misfit(listing.name, facts, self.pixel_range)
+                if misfit and setting == "auto":
+                    raise UserError(
+                        f'{misfit}; set the hyperparameter "pixel_range" to "each_image", or to '
+                        "[low, high] if the difference is real"
+                    )
+                self.has_deep_pictures = True
+                decoded[env] = cached_images(listing.place, listing.files, final)
+        return decoded
+
+    def members(self, group_by: str | None) -> list[Members]:
+        return members_of(self.listings, [d.content_ids for d in self.datasets], group_by)
 
     @classmethod
     def list_files(cls, root: str | Path) -> list[Listing]:
@@ -64,15 +115,21 @@ class ImageFiles(MultipleDomainDataset):
         return sorted({label for listing in listings for label in listing.labels})
 
     @classmethod
+    def notes_on(cls, listings: Sequence[Listing]) -> list[str]:
+        notes = [note for listing in listings for note in listing.notes]
+        notes += missing_classes(listings, cls.classes_of(listings))
+        return notes + cls.unlike_published(listings)
+
+    @classmethod
     def unlike_published(cls, listings: Sequence[Listing]) -> list[str]:
         counts = tuple(len(listing.files) for listing in listings)
         if not cls.PUBLISHED_COUNTS or counts == cls.PUBLISHED_COUNTS:
             return []
         return [f"this copy has {counts} images; the published one {cls.PUBLISHED_COUNTS}"]
 
-    def _report_copies_of_held_out_images(self, test_envs: Sequence[int]) -> None:
-        ids: dict[bool, set[int]] = {True: set(), False: set()}
-        for env, domain in enumerate(self.datasets):
-            ids[env in test_envs].update(domain.ids.tolist())
-        if count := len(ids[True] & ids[False]):
-            print(f"Note: {count} held-out image(s) are in a training domain too; see check_data")
+
+class Benchmark(ImageFiles):
+    """Published images, which are read, augmented and split as DomainBed does it."""
+
+    IS_BENCHMARK = True
+    HPARAMS: ClassVar = {"image_size": ImageFiles.HPARAMS["image_size"]}

@@ -66,12 +66,12 @@ def separate(
         (members, item) for env, members in training.items() for item in usable[env].tolist()
     ]
     trained_contents = {members.contents[item] for members, item in trained}
-    trained_groups = {members.groups[item]: members.domain for members, item in trained}
+    trained_groups = {members.group_keys[item]: members.domain for members, item in trained}
     shared_groups = {
-        group: f"{group} ({trained_groups[group]} and {members.domain})"
+        key: f"{group} ({trained_groups[key]} and {members.domain})"
         for members in held_out
-        for group in members.groups
-        if group and group in trained_groups
+        for group, key in zip(members.groups, members.group_keys, strict=True)
+        if key and key in trained_groups
     }
     if shared_groups and not paired:
         raise UserError(

@@ -1,25 +1,20 @@
 """A table of the user's images, with the columns `path`, `label` and `domain`."""
 
-import csv
-import io
-import json
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from domainbed.core.errors import UserError
 from domainbed.datasets.image_files import ImageFiles, Listing
+from domainbed.datasets.tables import Table, read_table
 
-MAX_BYTES = 500_000_000
 _COLUMNS = ("path", "label", "domain")
-_SEPARATORS = ",;\t|"
-_LINES_BEFORE_HEADER = 100
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 
 
@@ -28,6 +23,7 @@ class Row(NamedTuple):
     label: str
     domain: str
     line: int
+    others: dict[str, str]  # by their columns' names
 
 
 class Manifest(ImageFiles):
@@ -39,71 +35,82 @@ class Manifest(ImageFiles):
 
     @classmethod
     def list_files(cls, root: str | Path) -> list[Listing]:
-        manifest, by_domain = Path(root), defaultdict(list)
-        for row in read_manifest(manifest):
-            by_domain[row.domain].append(row)
-        if len(by_domain) < 2:
-            raise UserError(f"{manifest} needs images of two or more domains")
-        listings = []
-        for name, rows in sorted(by_domain.items()):
-            rows.sort(key=lambda row: (row.label, os.path.split(row.path)))
-            place = manifest.with_name(f"{manifest.name} {quote(name, safe=' ')}")
-            files = [os.path.join(manifest.parent, row.path) for row in rows]
-            listings.append(Listing(name, place, files, [row.label for row in rows]))
+        if len(listings := list_manifest(Path(root))) < 2:
+            raise UserError(f"{root} needs images of two or more domains")
         return listings
 
 
-def read_manifest(manifest: Path) -> list[Row]:
+def list_manifest(manifest: Path, needs_domains: bool = True) -> list[Listing]:
+    """Without a column of domains, the one domain is named after the file."""
+    by_domain, names_in = defaultdict(list), cache(_names_by_spelling)
+    for row in _read_rows(manifest, _COLUMNS if needs_domains else _COLUMNS[:2]):
+        by_domain[row.domain or manifest.stem].append(row)
+    listings = []
+    for name, rows in sorted(by_domain.items()):
+        rows.sort(key=lambda row: (row.label, os.path.split(row.path)))
+        place = manifest.with_name(f"{manifest.name} {quote(name, safe=' ')}")
+        files = [_on_disk(os.path.join(manifest.parent, row.path), names_in) for row in rows]
+        columns = {column: [row.others[column] for row in rows] for column in rows[0].others}
+        listings.append(Listing(name, place, files, [row.label for row in rows], columns))
+    return listings
+
+
+def _read_rows(manifest: Path, required: Sequence[str]) -> list[Row]:
     if not manifest.is_file():
-        raise UserError(f"a Manifest's --data_dir is a .csv file, and {manifest} is not a file")
-    if manifest.stat().st_size > MAX_BYTES:
-        raise UserError(f"{manifest} is larger than {MAX_BYTES // 10**6} MB")
-    content = manifest.read_bytes()
+        raise UserError(f"a manifest is a .csv or .xlsx file, and {manifest} is not a file")
     try:
-        rows = list(_rows(content.decode(json.detect_encoding(content))))  # by its byte-order mark
+        rows = list(_rows(read_table(manifest, required)))
         _refuse_repeated_files(rows)
         _refuse_two_spellings({row.label for row in rows})
         _refuse_two_spellings({row.domain for row in rows})
-    except UnicodeDecodeError:
-        raise UserError(f"{manifest} is not UTF-8 text; save it as CSV UTF-8") from None
-    except (ValueError, csv.Error) as error:
+    except ValueError as error:
         raise UserError(f"{manifest}: {error}") from None
     return rows
 
 
-def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        yield reader.line_num, [cell.strip() for cell in cells]
-
-
-def _find_header(text: str) -> tuple[str, int, list[str]]:
-    """Its separator, its line and its names."""
-    for separator in _SEPARATORS:
-        for line, cells in islice(_cells(text[:100_000], separator), _LINES_BEFORE_HEADER):
-            if set(names := [cell.casefold() for cell in cells]).issuperset(_COLUMNS):
-                return separator, line, names
-    raise ValueError("there is no header with the columns path, label and domain")
-
-
-def _rows(text: str) -> Iterator[Row]:
-    separator, header_line, names = _find_header(text)
+def _rows(table: Table) -> Iterator[Row]:
+    names = [name.casefold() for name in table.header]
     if repeated := [name for name in _COLUMNS if names.count(name) > 1]:
         raise ValueError(f"there are two columns called {repeated[0]}")
-    positions = [names.index(name) for name in _COLUMNS]
-    for line, cells in _cells(text, separator):
-        if line <= header_line or not any(cells):
+    own = {name: names.index(name) for name in _COLUMNS if name in names}
+    others = {name: k for k, name in enumerate(table.header) if name and k not in own.values()}
+    for line, cells in table.rows:
+        if not any(cells):
             continue
         if any(cells[len(names) :]):
             raise ValueError(f"line {line} has more cells than the header")
-        values = [cells[position] if position < len(cells) else "" for position in positions]
-        if "" in values:
-            raise ValueError(f"line {line} has no {_COLUMNS[values.index('')]}")
-        if _CONTROL_CHARACTER.search("".join(values)):
-            raise ValueError(f"line {line} has a control character")
-        if tuple(map(str.casefold, values)) != _COLUMNS:  # joined files repeat their header
-            label, domain = (unicodedata.normalize("NFC", name) for name in values[1:])
-            yield Row(os.path.normpath(values[0].replace("\\", "/")), label, domain, line)
+        cells += [""] * (len(names) - len(cells))
+        values = {name: cells[position] for name, position in own.items()}
+        if empty := [name for name, value in values.items() if not value]:
+            raise ValueError(f"line {line} has no {empty[0]}")
+        if _CONTROL_CHARACTER.search("".join(values.values())):
+            raise ValueError(f"line {line} has a control character, or a quote that is not closed")
+        if all(value.casefold().lstrip("\ufeff") == name for name, value in values.items()):
+            continue  # joined files repeat their header
+        yield Row(
+            os.path.normpath(values["path"].replace("\\", "/")),
+            _composed(values["label"]),
+            _composed(values.get("domain", "")),
+            line,
+            {name: cells[position] for name, position in others.items()},
+        )
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _names_by_spelling(folder: str) -> dict[str, str]:
+    return {_composed(name): name for name in os.listdir(folder)} if os.path.isdir(folder) else {}
+
+
+def _on_disk(path: str, names_in: Callable[[str], dict[str, str]]) -> str:
+    """macOS spells accents in two code points and other systems in one, and they look the same."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    parent, name = os.path.split(path)
+    parent = _on_disk(parent, names_in)
+    return os.path.join(parent, names_in(parent or ".").get(_composed(name), name))
 
 
 def _refuse_repeated_files(rows: Iterable[Row]) -> None:

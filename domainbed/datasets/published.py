@@ -6,11 +6,13 @@ from typing import ClassVar
 
 from domainbed.core.catalog import DOMAINS
 from domainbed.core.errors import UserError
-from domainbed.datasets.folders import ImageFolder, folder_name, subfolders
+from domainbed.datasets.folders import ImageFolder, folder_name
+from domainbed.datasets.image_files import Benchmark
+from domainbed.datasets.walking import subfolders
 from domainbed.hyperparameters import Hparam, power
 
 
-class PublishedImageFolder(ImageFolder):
+class PublishedImageFolder(Benchmark, ImageFolder):
     """Its domains go by DomainBed's short names, and by those of their folders."""
 
     FOLDER: ClassVar[str]
@@ -66,7 +68,7 @@ class DomainNet(PublishedImageFolder):
     PUBLISHED_COUNTS = (48129, 51605, 72266, 172500, 172947, 69128)
     CHECKPOINT_FREQ = 1000
     SWAD_CHECKPOINT_FREQ = 500
-    HPARAMS: ClassVar = ImageFolder.HPARAMS | {"batch_size": Hparam(32, power(2, 3, 5), minimum=1)}
+    HPARAMS: ClassVar = Benchmark.HPARAMS | {"batch_size": Hparam(32, power(2, 3, 5), minimum=1)}
 
 
 class SVIRO(PublishedImageFolder):

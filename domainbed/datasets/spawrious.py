@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 
 from domainbed.core.catalog import DOMAINS
 from domainbed.core.errors import UserError
-from domainbed.datasets.folders import image_files
-from domainbed.datasets.image_files import ImageFiles, Listing
+from domainbed.datasets.image_files import Benchmark, Listing
+from domainbed.datasets.walking import image_files
 
 BREEDS = ("bulldog", "dachshund", "labrador", "corgi")  # in the order of the backgrounds below
 _PER_BREED = 3168
@@ -20,7 +20,7 @@ class _Part(NamedTuple):
     limit: int | None = None
 
 
-class Spawrious(ImageFiles):
+class Spawrious(Benchmark):
     FOLDER = "spawrious224"
     ENVIRONMENTS = DOMAINS["SpawriousO2O_easy"]
     PUBLISHED_COUNTS = (8 * _PER_BREED, 4 * _PER_BREED, 4 * _PER_BREED)

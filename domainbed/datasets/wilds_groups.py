@@ -8,10 +8,10 @@ import numpy as np
 
 from domainbed.core.catalog import DOMAINS
 from domainbed.core.errors import UserError
-from domainbed.datasets.image_files import ImageFiles, Listing
+from domainbed.datasets.image_files import Benchmark, Listing
 
 
-class WildsGroups(ImageFiles):
+class WildsGroups(Benchmark):
     CHECKPOINT_FREQ = 100
     NAME: ClassVar[str]
     GROUP: ClassVar[str]

@@ -19,6 +19,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add = parser.add_argument
     add("--data_dir", required=True, help="as for train")
     add("--dataset", help="as for train (default: ImageFolder, Manifest or Volumes, as it looks)")
+    add("--group_by", help="as for train: a manifest's column, or a pattern on each file's path")
     add("--output", help="the contact sheet, a .png file (default: contact_sheet.png, replaced)")
     add("--overwrite", action="store_true", help="replace the file that --output names")
     add("--all", action="store_true", help=f"list every warning, and not {_LINES_SHOWN} of a kind")
@@ -27,13 +28,18 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 
 def _dataset_by_layout(root: Path) -> str:
-    from domainbed.datasets.folders import domain_folders, image_files
+    from domainbed.datasets.folders import domain_folders
+    from domainbed.datasets.walking import image_files, subfolders
 
     if root.is_file():
         return "Manifest"
-    places = [domain / "images" for domain in domain_folders(root)]
-    holds_scans = all(place.is_dir() and not image_files(place) for place in places)
-    return "Volumes" if holds_scans else "ImageFolder"
+    for domain in domain_folders(root):
+        names = {folder.name for folder in subfolders(domain)}
+        if "images" not in names:
+            return "ImageFolder"
+        if "labels" not in names and len(names) > 1 and image_files(domain / "images"):
+            return "ImageFolder"
+    return "Volumes"
 
 
 def _check(root: Path, args: argparse.Namespace) -> "Findings":
@@ -47,7 +53,7 @@ def _check(root: Path, args: argparse.Namespace) -> "Findings":
         return check_scans(root, args.npy_spacing)
     if not issubclass(dataset, datasets.ImageFiles):
         raise UserError(f"{dataset.__name__} has no image files or scans to check")
-    return check_images(dataset, root)
+    return check_images(dataset, root, args.group_by)
 
 
 def _print_list(title: str, lines: list[str], limit: int | None) -> None:

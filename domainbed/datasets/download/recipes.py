@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from domainbed import datasets
 from domainbed.datasets.download.sources import HubTables, Link
-from domainbed.datasets.folders import image_files
 from domainbed.datasets.spawrious import Spawrious
+from domainbed.datasets.walking import image_files
 
 
 class Download(NamedTuple):
@@ -49,9 +49,9 @@ def _drive(file_id: str, name: str) -> Link:
     return Link(url, name)
 
 
-def _codalab(bundle: str) -> Link:
+def _codalab(bundle: str, size: int) -> Link:
     url = f"https://worksheets.codalab.org/rest/bundles/{bundle}/contents/blob/"
-    return Link(url, "archive.tar.gz")
+    return Link(url, "archive.tar.gz", expected_bytes=size)
 
 
 _ANIMALS = (
@@ -134,12 +134,14 @@ DOWNLOADS = {
         [Link("https://sviro.kl.dfki.de/?wpdmdl=1731", "sviro.zip")],
     ),
     "WILDSCamelyon": Download(
-        datasets.WILDSCamelyon.FOLDER, "patches", [_codalab("0xe45e15f39fb54e9d9e919556af67aabe")]
+        datasets.WILDSCamelyon.FOLDER,
+        "patches",
+        [_codalab("0xe45e15f39fb54e9d9e919556af67aabe", 10_658_709_504)],
     ),
     "WILDSFMoW": Download(
         datasets.WILDSFMoW.FOLDER,
         "rgb_metadata.csv",
-        [_codalab("0xaec91eb7c9d548ebb15e1b5e60f966ab")],
+        [_codalab("0xaec91eb7c9d548ebb15e1b5e60f966ab", 53_893_324_800)],
     ),
     "Spawrious": Download(
         Spawrious.FOLDER,

@@ -1,4 +1,3 @@
-import io
 import os
 import shutil
 
@@ -6,12 +5,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from PIL import Image
+from PIL import Image, ImageFile
 from torchvision import transforms
 
 from domainbed.core.errors import UserError
-from domainbed.datasets import PACS, VLCS, ImageFolder, cache, decoding
+from domainbed.datasets import PACS, VLCS, ImageFolder, decoding
+from domainbed.datasets.augmentation import DRAWS_PER_IMAGE, augment
 from domainbed.datasets.decoding import decode_image
+from domainbed.datasets.pictures import picture
 from tests.helpers import make_image_tree
 
 
@@ -52,7 +53,7 @@ def test_clutter_and_moving_the_tree_change_nothing(tree, tmp_path):
 
 def test_images_are_decoded_once_and_again_after_any_change(tree, tmp_path, monkeypatch):
     decoded = []
-    monkeypatch.setattr(cache, "decode_image", lambda *a: decoded.append(1) or decode_image(*a))
+    monkeypatch.setattr(decoding, "decode_image", lambda *a: decoded.append(1) or decode_image(*a))
     first = load(tree).fingerprint()
     assert load(tree).fingerprint() == first
     assert len(decoded) == 48
@@ -74,7 +75,7 @@ def test_decoding_resumes_where_it_stopped(tree, tmp_path, monkeypatch):
     for path in tmp_path.glob("cache/**/*.pixels"):
         os.truncate(path, 10 * 16 * 16 * 3 + 100)
     decoded = []
-    monkeypatch.setattr(cache, "decode_image", lambda *a: decoded.append(1) or decode_image(*a))
+    monkeypatch.setattr(decoding, "decode_image", lambda *a: decoded.append(1) or decode_image(*a))
     assert np.array_equal(whole, [domain.images for domain in load(tree)])
     assert len(decoded) == 3 * 6
 
@@ -86,37 +87,8 @@ def test_unreadable_images_are_listed(tree):
         load(tree)
 
 
-def saved(image, kind="PNG", **options):
-    content = io.BytesIO()
-    image.save(content, kind, **options)
-    return content.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("content", "value"),
-    [
-        (saved(Image.new("L", (5, 9), 100)), 100),
-        (saved(Image.new("L", (5, 9), 100).convert("P")), 100),
-        (saved(Image.new("I;16", (5, 9), 100 * 257)), 100),
-        (saved(Image.new("CMYK", (5, 9), (155, 155, 155, 0)), "TIFF"), 100),
-        (saved(Image.new("RGBA", (5, 9), (100, 100, 100, 255))), 100),
-        (saved(Image.new("RGBA", (5, 9), (0, 0, 0, 0))), 255),
-    ],
-    ids=["grey", "palette", "16-bit", "cmyk", "opaque", "transparent"],
-)
-def test_every_kind_of_pixel_reads_as_it_looks(content, value):
-    assert np.array_equal(decode_image(content, 4), np.full((4, 4, 3), value))
-
-
-def test_exif_rotation_is_applied():
-    upright = Image.effect_noise((8, 8), 50).convert("RGB")
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    assert np.array_equal(decode_image(saved(upright.rotate(90), exif=exif), 8), upright)
-
-
 def test_an_image_past_the_limit_is_refused_by_name(tree, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_PIXELS", 399)
+    monkeypatch.setattr(picture, "MAX_PIXELS", 399)
     with pytest.raises(UserError, match=r"0.png \(it has more than 399 pixels"):
         load(tree)
 
@@ -128,3 +100,86 @@ def test_benchmarks_report_other_counts_and_refuse_folders_in_another_order(tmp_
     make_image_tree(tmp_path / "VLCS", ["CALTECH", "LABELME", "PASCAL", "SUN"], 1)
     with pytest.raises(UserError, match="starting with C, L, S, V"):
         VLCS(tmp_path, [0], {})
+
+
+def test_a_benchmark_reads_a_truncated_jpeg_as_domainbed_does(tmp_path, monkeypatch):
+    root = make_image_tree(tmp_path / "VLCS", ["Caltech101", "LabelMe", "SUN09", "VOC2007"], 1)
+    Image.effect_noise((64, 64), 50).convert("RGB").save(cut := root / "LabelMe/tall/cut.jpg")
+    os.truncate(cut, cut.stat().st_size // 2)
+    with pytest.raises(UserError, match=r"cut.jpg.*truncated"):
+        load(root)
+    ours = VLCS(tmp_path, [0], {"image_size": 64})[1].images[-1]
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert np.array_equal(ours, Image.open(cut))
+
+
+def test_no_picture_is_skipped_for_its_name(tree):
+    picture = Image.new("RGB", (20, 20), "red")
+    for name, kind in {"a.jfif": "JPEG", "b.avif": "AVIF", "c": "PNG", "d.btf": "TIFF"}.items():
+        picture.save(tree / "east/flat" / name, kind)
+    (tree / "east/flat/notes.txt").write_text("BMI and other notes")
+    assert len(load(tree)[0]) == 20
+    for name in ("e.HEIC", "f.nef"):
+        picture.save(tree / "east/flat" / name, "TIFF")
+    with pytest.raises(UserError, match=r"2 image.*e.HEIC.*save it as PNG"):
+        load(tree)
+
+
+def test_links_to_parents_add_nothing(tree):
+    clean = load(tree).fingerprint()
+    for link, target in {
+        "east/flat/up": "..",
+        "east/tall/top": "../../..",
+        "west/self": ".",
+    }.items():
+        (tree / link).symlink_to(target)
+    (tree / "again").symlink_to(".")
+    assert load(tree).fingerprint() == clean
+
+
+@pytest.mark.parametrize("target", ["../tall", "../../west", "../../west/flat"])
+def test_a_link_into_another_class_or_domain_is_refused(tree, target):
+    (tree / "east/flat/more").symlink_to(target)
+    with pytest.raises(UserError, match=r"more.* one folder; remove the link"):
+        load(tree)
+
+
+def test_a_link_to_images_elsewhere_is_followed(tree, tmp_path):
+    clean = load(tree).fingerprint()
+    (tree / "east/flat").symlink_to((tree / "east/flat").rename(tmp_path / "store"))
+    assert load(tree).fingerprint() == clean
+
+
+def test_split_folders_above_the_classes_are_pooled(tmp_path):
+    for domain in "ab":
+        make_image_tree(tmp_path / "data" / domain, ["Train", "val"], 2)
+    dataset = load(tmp_path / "data")
+    assert dataset.class_names == ["flat", "tall"]
+    assert dataset[0].labels.tolist() == [0] * 4 + [1] * 4
+    (tmp_path / "data/a/full").mkdir()
+    with pytest.raises(UserError, match="extra level Train, val"):
+        load(tmp_path / "data")
+
+
+def test_split_folders_may_be_domains_but_not_above_them(tmp_path):
+    assert load(make_image_tree(tmp_path / "two", ["test", "train"])).sizes() == [16, 16]
+    for split in ("test", "train"):
+        make_image_tree(tmp_path / "three" / split, per_class=1)
+    with pytest.raises(UserError, match="test, train above its domains"):
+        load(tmp_path / "three")
+
+
+def test_only_benchmarks_are_mirrored_by_default(tmp_path):
+    root = make_image_tree(tmp_path / "PACS", ["art_painting", "cartoon", "photo", "sketch"], 1)
+    assert PACS(tmp_path, [0], {"image_size": 16}).mirrored
+    assert not load(root).mirrored
+    assert ImageFolder(root, [0], {"image_size": 16, "mirror": True}).mirrored
+
+
+@pytest.mark.parametrize("crops", [True, False])
+def test_without_mirroring_the_same_draws_do_everything_else(crops):
+    pixels, draws = torch.rand(32, 3, 8, 8), torch.rand(32, DRAWS_PER_IMAGE)
+    plain, mirrored = augment(pixels, draws, crops, mirrors=False), augment(pixels, draws, crops)
+    same = (plain == mirrored).flatten(1).all(1)
+    assert 0 < same.sum() < 32
+    torch.testing.assert_close(plain[~same], mirrored[~same].flip(3))

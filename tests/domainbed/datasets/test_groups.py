@@ -56,7 +56,7 @@ def test_two_large_groups_give_one_to_each_side():
 
 def test_a_pattern_gives_its_parentheses_or_its_whole_match():
     paths = ["a/P01_left.png", "b/p01_right.png"]
-    assert groups_from_pattern(paths, r"[Pp]\d+") == ["p01", "p01"]
+    assert groups_from_pattern(paths, r"[Pp]\d+") == ["P01", "p01"]
     assert groups_from_pattern(paths, r"^(\w+)/.(\d+)") == ["a/01", "b/01"]
     assert groups_from_pattern(paths, "none") == groups_from_pattern(paths, None) == ["", ""]
     with pytest.raises(UserError, match="no group in the path b/p01_right"):
@@ -66,8 +66,8 @@ def test_a_pattern_gives_its_parentheses_or_its_whole_match():
 
 
 def test_a_held_out_group_in_training_is_refused_unless_paired():
-    domains = [members("ct", "xy"), members("cbct", "yz")]
-    with pytest.raises(UserError, match=r"y \(ct and cbct\).*--paired"):
+    domains = [members("ct", "xy"), members("cbct", "Yz")]
+    with pytest.raises(UserError, match=r"Y \(ct and cbct\).*--paired"):
         separate(domains, [1], paired=False, copies="refuse")
     assert separate(domains, [1], paired=True, copies="refuse").notes()[0].startswith("Paired: 1")
 

@@ -1,5 +1,7 @@
 import os
+import unicodedata
 
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -67,7 +69,7 @@ def test_however_it_is_saved_it_equals_the_folders(tree, text, save):
         ("east/flat/1.png", "east/flat/99.png", "east/flat/99.png"),
         ("domain\n", "domain\nx,1,east\ny,1.0,east\n", "are '1' and '1.0' the same"),
         ("flat,east\n", "flat\0,east\n", "line 2 has a control character"),
-        ("west\n", "wést\n", "save it as CSV UTF-8"),
+        ("east/flat/1.png,", 'east/flat/1.png,"', "line 3 opens a quote"),
     ],
 )
 def test_an_ambiguous_file_names_the_cause(tree, text, old, new, cause):
@@ -97,3 +99,79 @@ def test_it_trains_and_sweeps(tree, text, tmp_path, capsys):
     )
     sweep.main([*argv.split(), "--data_dir", f"{tree}/list.csv", "--output_dir", f"{tmp_path}/s"])
     assert "360 jobs" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["bénin", "niño", "größe", "œil §2 ±", "Århus"])
+def test_accents_survive_excels_encodings(tree, text, encoding, name):
+    (tree / "list.csv").write_bytes(text.replace(",flat,", f",{name},").encode(encoding))
+    assert set(Manifest.list_files(tree / "list.csv")[0].labels) == {name, "tall"}
+
+
+def with_column(text, name, cell):
+    header, *rows = text.splitlines()
+    return "\n".join([f"{header},{name}", *(f"{row},{cell(k)}" for k, row in enumerate(rows))])
+
+
+@pytest.mark.parametrize("remarks", [{5: '"large'}, {5: '"large', 9: 'about 5"'}])
+def test_a_quote_that_swallows_rows_is_refused_with_its_line(tree, text, remarks):
+    with pytest.raises(UserError, match="line 7 opens a quote"):
+        load(tree, with_column(text, "remark", lambda k: remarks.get(k, "")))
+
+
+def test_a_remark_may_span_lines(tree, text):
+    remarked = with_column(text, "remark", lambda k: '"seen twice:\nfirst red, then blue, green"')
+    assert load(tree, remarked).sizes() == [16, 16, 16]
+
+
+def test_a_workbook_equals_its_text(tree, text):
+    text = text.replace(",flat,", ",0,").replace(",tall,", ",1,")
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["About these images"])
+    sheet = workbook.create_sheet("Images")
+    for line in ["Our images", "", *text.splitlines()]:
+        sheet.append([int(cell) if cell.isdigit() else cell or None for cell in line.split(",")])
+    workbook.save(tree / "list.xlsx")
+    dataset = Manifest(tree / "list.xlsx", [0], SMALL)
+    assert (dataset.fingerprint(), dataset.class_names) == (
+        load(tree, text).fingerprint(),
+        ["0", "1"],
+    )
+    workbook.copy_worksheet(sheet)
+    workbook.save(tree / "list.xlsx")
+    with pytest.raises(UserError, match="Images, Images Copy each have a table"):
+        Manifest(tree / "list.xlsx", [0], SMALL)
+
+
+@pytest.mark.parametrize(("on_disk", "listed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_a_path_is_found_however_its_accents_are_composed(tree, text, on_disk, listed):
+    (tree / "east/flat/0.png").rename(tree / "east/flat" / unicodedata.normalize(on_disk, "é.png"))
+    (tree / "east").rename(tree / unicodedata.normalize(on_disk, "öst"))
+    text = text.replace("east/flat/0", "east/flat/é").replace("east/", "öst/")
+    assert load(tree, unicodedata.normalize(listed, text)).sizes() == [16, 16, 16]
+
+
+@pytest.mark.parametrize("name", ["Patient ID", "patient_id", "PatientID", "SLIDE", "Case no."])
+def test_a_column_of_groups_is_found_however_it_is_spelt(tree, text, name):
+    dataset = load(tree, with_column(text, name, lambda k: f"P{k // 4}"))
+    assert dataset.members(None)[0].groups[3:5] == ["P0", "P1"]
+    assert not any(dataset.members("none")[0].groups)
+
+
+def test_another_column_or_a_pattern_is_used_on_request(tree, text):
+    dataset = load(tree, with_column(text, "Patient age", lambda k: k // 4))
+    assert not any(dataset.members(None)[0].groups)
+    assert dataset.members("patient_age")[0].groups[3:5] == ["0", "1"]
+    assert dataset.members(r"^(\w+)/.*(\d)")[0].groups[:2] == ["east/0", "east/1"]
+    with pytest.raises(UserError, match="none of the columns Patient age"):
+        dataset.members("animal")
+
+
+def test_of_two_columns_of_groups_the_one_that_holds_the_other_is_used(tree, text):
+    slides = with_column(text, "slide", lambda k: f"S{k // 2}")
+    nested = load(tree, with_column(slides, "patient", lambda k: f"P{k // 4}"))
+    assert nested.members(None)[0].groups[0] == "P0"
+    with pytest.raises(UserError, match="slide, patient could each be the group"):
+        load(tree, with_column(slides, "patient", lambda k: k // 3)).members(None)
+    with pytest.raises(UserError, match=r"east/flat/0.png has no patient"):
+        load(tree, with_column(text, "patient", lambda k: k or "")).members(None)
