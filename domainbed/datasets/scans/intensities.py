@@ -1,9 +1,10 @@
 """From a scan to the array that the network reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from domainbed.datasets.scans.geometry import channels, to_model_grid
@@ -14,6 +15,8 @@ from domainbed.hyperparameters import Hparams
 _KEPT_PERCENTILES = (0.5, 99.5)  # metal and coil hot spots would otherwise set the scale
 _LARGEST_SAMPLE = 4_000_000
 _QUANTILES = 1024
+_SHADING_MM = 20
+_SHADING_REMOVED = 0.6  # to remove all of it is to remove the contrast between large organs too
 
 # In Hounsfield units.
 _AIR, _DENSEST_BONE = -1000, 3000
@@ -34,6 +37,8 @@ def preprocess(image: sitk.Image, hparams: Hparams) -> tuple[np.ndarray, sitk.Im
         filled = scan if method == ZSCORE_WITH_PADDING else fill_padding(scan)
         grid = to_model_grid(filled, hparams["spacing"])
         voxels = sitk.GetArrayViewFromImage(grid)
+        if method == "local_rank":
+            voxels = reduce_shading(voxels, grid.GetSpacing()[::-1])
         normalised.append(normalise(voxels, method, hparams["intensity_window"]))
     return np.stack(normalised), grid
 
@@ -47,6 +52,17 @@ def normalise(voxels: np.ndarray, method: str, window: list[float] | None = None
     else:
         normalised = _METHODS[method](voxels, _sample(_field_of_view(voxels)))
     return normalised.astype(np.float16)
+
+
+def reduce_shading(voxels: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Divide by a power of the local mean. Next to a coil, all tissues would have the top ranks."""
+    signal, inside = voxels - voxels.min(), (~find_padding(voxels)).astype(np.float32)
+    if not signal.any():
+        return signal
+    sigma = _SHADING_MM / np.array(spacing)
+    total, weight = (ndimage.gaussian_filter(x, sigma, mode="constant") for x in (signal, inside))
+    local_mean = total / (weight + 1e-6) + 1e-3 * signal.sum() / inside.sum()
+    return signal / local_mean**_SHADING_REMOVED
 
 
 def is_calibrated_ct(voxels: np.ndarray) -> bool:
@@ -114,7 +130,8 @@ def _body(sample: np.ndarray) -> np.ndarray:
 
 
 _METHODS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "auto": _rank,  # unless planning finds calibrated CT
+    "auto": _rank,  # until it is planned
+    "local_rank": _rank,
     "rank": _rank,
     "ct": _hounsfield,
     "zscore": _zscore,

@@ -6,7 +6,7 @@ from domainbed.datasets.scans import augmentation
 from domainbed.hyperparameters import Form, Hparam, choice
 
 ZSCORE_WITH_PADDING = "zscore_with_padding"
-_NORMALISATIONS = ("auto", "rank", "ct", "zscore", ZSCORE_WITH_PADDING)
+_NORMALISATIONS = ("auto", "local_rank", "rank", "ct", "zscore", ZSCORE_WITH_PADDING)
 
 
 def _is_normalisation(value: Any) -> bool:
@@ -28,7 +28,7 @@ PREPROCESSING = {
     "normalisation": Hparam(
         "auto",
         form=Form(
-            "auto, rank, ct or zscore, or a list with one for each channel", _is_normalisation
+            "auto, local_rank, rank, ct or zscore, or a list of these by channel", _is_normalisation
         ),
         former=ZSCORE_WITH_PADDING,
     ),

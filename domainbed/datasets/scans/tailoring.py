@@ -54,8 +54,10 @@ def _normalisation(domains: Sequence[Sequence[Case]], hparams: Hparams) -> str |
         return given
     scans = (case.read_image() for cases in domains for case in cases[:_SCANS_READ_PER_DOMAIN])
     is_ct = np.all([_calibrated_channels(scan) for scan in scans], axis=0)
+    # A picture has no coil, and no millimetres in which to measure its shading.
+    ranks = "rank" if 1 in domains[0][0].survey["size"] else "local_rank"
     chosen = [
-        ("ct" if calibrated else "rank") if method == "auto" else method
+        ("ct" if calibrated else ranks) if method == "auto" else method
         for method, calibrated in zip(methods, is_ct, strict=True)
     ]
     return chosen if len(set(chosen)) > 1 else chosen[0]

@@ -5,6 +5,7 @@ import SimpleITK as sitk
 from domainbed.datasets.scans.intensities import is_calibrated_ct, normalise, preprocess
 
 _, Y, X = np.mgrid[:6, -32:32, -32:32]
+METHODS = ["local_rank", "rank", "ct", "zscore"]
 RADIUS = np.hypot(X, Y)
 
 
@@ -33,23 +34,40 @@ def test_ties_share_their_mean_rank():
     assert normalise(voxels, "rank")[0, 0] / 12**0.5 == pytest.approx([0, -3 / 8, 0, 3 / 8], 1e-3)
 
 
-@pytest.mark.parametrize("method", ["rank", "ct", "zscore"])
+def test_local_ranks_keep_the_contrast_next_to_a_coil():
+    _, y, x = np.mgrid[:2, :120, :120]
+    is_bright = (x // 4 + y // 4) % 2 == 1
+    noise = np.random.default_rng(0).uniform(0, 1, x.shape)
+    voxels = (100 + 50 * is_bright) * np.exp(3 - np.hypot(x - 60, y - 60) / 25) + noise
+    voxels[0, 0, 0], near = 0, np.hypot(x - 60, y - 60) < 20
+
+    def contrast(method):
+        ranks = prepared(voxels, method, 1)[0]
+        return ranks[near & is_bright].mean() - ranks[near & ~is_bright].mean()
+
+    assert contrast("local_rank") > 1.25 * contrast("rank")
+    rescaled = prepared(7 * voxels + 300, "local_rank")
+    assert rescaled == pytest.approx(prepared(voxels, "local_rank"), abs=0.01)
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_a_blank_scan_is_zero(method):
-    assert not normalise(np.full((2, 4, 4), 700, np.float32), method).any()
+    assert not prepared(np.full((2, 4, 4), 700, np.float32), method).any()
 
 
-@pytest.mark.parametrize("method", ["rank", "ct", "zscore"])
+@pytest.mark.parametrize("method", METHODS)
 def test_the_value_of_the_padding_changes_nothing(method):
     one, other = (prepared(synthetic_ct(padding=value), method) for value in (-2000, -3024))
     assert np.array_equal(one, other)
 
 
-@pytest.mark.parametrize("method", ["rank", "zscore"])
+@pytest.mark.parametrize("method", ["local_rank", "rank", "zscore"])
 def test_the_amount_of_padding_changes_nothing(method):
     voxels = np.random.default_rng(0).uniform(10, 500, (6, 16, 16)).astype(np.float32)
+    voxels[3, 8, 8] = 0
     padded = np.pad(voxels, [(0, 3), (9, 0), (20, 20)])
-    inside = normalise(padded, method)[:6, 9:, 20:-20]
-    assert inside == pytest.approx(normalise(voxels, method), abs=0.01)
+    inside = prepared(padded, method, 1)[0, :6, 9:, 20:-20]
+    assert inside == pytest.approx(prepared(voxels, method, 1)[0], abs=0.01)
 
 
 def test_calibrated_ct_keeps_its_units_whatever_else_is_in_the_scan():
