@@ -13,6 +13,7 @@ from torch import Tensor
 
 from domainbed.core.errors import UserError
 from domainbed.core.files import short_digest
+from domainbed.datasets.groups import NO_GROUPS, Members
 from domainbed.hyperparameters import Hparam, Hparams
 from munit.pixels import PixelRange
 
@@ -99,6 +100,7 @@ class MultipleDomainDataset(Dataset):
     AUGMENTED = False
     CROPPED = True  # whether augmentation includes the random crop
     IS_BENCHMARK = False
+    HAS_OWN_FILES = False  # the user's, whose leaks are refused and whose splits are listed
     TRANSLATOR_CONFIG: ClassVar[str | None] = None  # by default, the one for the image size
 
     datasets: list[Domain]
@@ -123,6 +125,19 @@ class MultipleDomainDataset(Dataset):
 
     def sizes(self) -> list[int]:
         return list(map(len, self.datasets))
+
+    def members(self, group_by: str | None) -> list[Members]:
+        """Images that are not files are named by their positions."""
+        if group_by not in (None, NO_GROUPS):
+            raise UserError(f"--group_by needs files, and {type(self).__name__} has none")
+        found = []
+        for name, domain in zip(self.domain_names, self.datasets, strict=True):
+            paths = [f"{name}/{item}" for item in range(len(domain))]
+            groups = [""] * len(domain)
+            if domain.copies > 1:
+                groups = [f"{name}/{item // domain.copies}" for item in range(len(domain))]
+            found.append(Members(name, paths, groups, domain.content_ids.tolist()))
+        return found
 
     def fingerprint(self) -> str:
         parts = [domain.ids.tobytes() + domain.labels.tobytes() for domain in self.datasets]

@@ -8,8 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from domainbed.core.errors import UserError
 from domainbed.core.seeds import seed_hash
@@ -80,7 +78,7 @@ def cut(
     """
     result = Cut({}, {})
     is_taken: dict[int, bool] = {}
-    for env, units in _units(domains, items, join_copies).items():
+    for env, units in find_units(domains, items, join_copies).items():
         distinct, first_item, unit_of_item, sizes = np.unique(
             units, return_index=True, return_inverse=True, return_counts=True
         )
@@ -96,25 +94,32 @@ def cut(
     return result
 
 
-def _units(
+def find_units(
     domains: Sequence[Members], items: Mapping[int, np.ndarray], join_copies: bool
 ) -> ItemsByEnv:
     """A number for each item, equal for those that a chain of groups and copies joins."""
     first_with_key: dict[Hashable, int] = {}
-    links = []
-    listed = [(domains[env], item) for env in items for item in items[env].tolist()]
-    for index, (members, item) in enumerate(listed):
-        if group := members.group_keys[item]:
-            links.append((index, first_with_key.setdefault(("group", group), index)))
-        if join_copies:
-            links.append(
-                (index, first_with_key.setdefault(("copy", members.contents[item]), index))
-            )
-    ends = np.array(links, int).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(listed), len(listed)))
-    _, units = connected_components(graph, directed=False)
+    links, count = [], 0
+    for env, chosen in items.items():
+        members = domains[env]
+        for index, item in enumerate(chosen.tolist(), start=count):
+            if group := members.group_keys[item]:
+                links.append((index, first_with_key.setdefault(("group", group), index)))
+            if join_copies:
+                content = members.contents[item]
+                links.append((index, first_with_key.setdefault(("copy", content), index)))
+        count += len(chosen)
     boundaries = np.cumsum([len(chosen) for chosen in items.values()], dtype=int)
-    return dict(zip(items, np.split(units, boundaries), strict=False))
+    return dict(zip(items, np.split(_components(links, count), boundaries), strict=False))
+
+
+def _components(links: Sequence[tuple[int, int]], count: int) -> np.ndarray:
+    if not links:
+        return np.arange(count)
+    from scipy.sparse import coo_array, csgraph  # slow to import, and benchmarks never need it
+
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(count, count))
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def _choose(sizes: dict[int, int], fraction: float, is_taken: dict[int, bool]) -> None:

@@ -58,6 +58,7 @@ class ImageFiles(MultipleDomainDataset):
     NEEDS_DATA_DIR = True
     CHECKPOINT_FREQ = 300
     AUGMENTED = True
+    HAS_OWN_FILES = True
     HPARAMS: ClassVar = {
         "image_size": Hparam(224, minimum=16, below=2049),
         "mirror": Hparam(False, former=True),
@@ -75,7 +76,7 @@ class ImageFiles(MultipleDomainDataset):
             print(f"Note: {note}")
 
         hparams = {name: hparam.default for name, hparam in self.HPARAMS.items()} | hparams
-        self.mirrored = hparams.get("mirror", True)
+        self.mirrored = hparams.get("mirror", self.IS_BENCHMARK)
         index_by_name = {name: index for index, name in enumerate(self.class_names)}
         self.datasets = []
         for listing, (pixels, facts) in zip(listings, self._read(test_envs, hparams), strict=True):
@@ -132,4 +133,5 @@ class Benchmark(ImageFiles):
     """Published images, which are read, augmented and split as DomainBed does it."""
 
     IS_BENCHMARK = True
+    HAS_OWN_FILES = False
     HPARAMS: ClassVar = {"image_size": ImageFiles.HPARAMS["image_size"]}

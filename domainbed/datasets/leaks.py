@@ -1,6 +1,6 @@
 """What training and held-out domains have in common, and the record of where each file went."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,11 +62,12 @@ def separate(
             "Pass --copies drop to leave them out of training"
         )
 
-    trained = [
-        (members, item) for env, members in training.items() for item in usable[env].tolist()
-    ]
-    trained_contents = {members.contents[item] for members, item in trained}
-    trained_groups = {members.group_keys[item]: members.domain for members, item in trained}
+    trained_contents: set[Hashable] = set()
+    trained_groups: dict[str, str] = {}
+    for env, members in training.items():
+        items = usable[env].tolist()
+        trained_contents.update(members.contents[item] for item in items)
+        trained_groups |= dict.fromkeys((members.group_keys[k] for k in items), members.domain)
     shared_groups = {
         key: f"{group} ({trained_groups[key]} and {members.domain})"
         for members in held_out

@@ -1,12 +1,14 @@
 """DomainBed's protocol: each domain's in, out and uda splits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from domainbed.core.seeds import seed_hash
 from domainbed.datasets.base import MultipleDomainDataset
+from domainbed.datasets.groups import NO_GROUPS, ItemsByEnv, cut
+from domainbed.datasets.leaks import separate, split_rows
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ def shuffle_and_cut(items: np.ndarray, count: int, seed: int) -> tuple[np.ndarra
     return shuffled[:count], shuffled[count:]
 
 
+def _as_splits(items_by_env: ItemsByEnv) -> list[Split]:
+    return [Split(env, items_by_env[env]) for env in sorted(items_by_env)]
+
+
 class SplitDataset:
     """A dataset as one trial divides it."""
 
@@ -38,26 +44,44 @@ class SplitDataset:
         trial_seed: int = 0,
         holdout_fraction: float = 0.2,
         uda_holdout_fraction: float = 0,
+        *,
+        group_by: str | None = NO_GROUPS,
+        paired: bool = False,
+        copies: str = "keep",
     ) -> None:
+        """The defaults are DomainBed's, which knows of neither groups nor copies."""
         self.dataset, self.trial_seed = dataset, trial_seed
         self.test_envs = list(test_envs)
         self.train_envs = [env for env in range(len(dataset)) if env not in test_envs]
-        self.in_splits: list[Split] = []
-        self.out_splits: list[Split] = []
-        self.uda_splits: list[Split] = []
-        for env, domain in enumerate(dataset.datasets):
-            seed, sources = seed_hash(trial_seed, env), np.arange(len(domain) // domain.copies)
-            out, inside = shuffle_and_cut(sources, int(len(sources) * holdout_fraction), seed)
-            if env in test_envs:
-                uda, inside = shuffle_and_cut(inside, int(len(inside) * uda_holdout_fraction), seed)
-                if len(uda):
-                    self.uda_splits.append(self._all_copies(env, uda))
-            self.in_splits.append(self._all_copies(env, inside))
-            self.out_splits.append(self._all_copies(env, out))
+        if copies == "refuse" and not dataset.HAS_OWN_FILES:
+            copies = "keep"
+        self.members = dataset.members(group_by)
+        self.separation = separate(self.members, self.test_envs, paired, copies)
 
-    def _all_copies(self, env: int, sources: np.ndarray) -> Split:
-        copies = self.dataset[env].copies
-        return Split(env, (sources * copies + np.arange(copies)[:, None]).ravel())
+        divide = partial(cut, self.members, trial_seed=trial_seed, join_copies=copies != "keep")
+        usable = self.separation.usable
+        validation, training = divide({k: usable[k] for k in self.train_envs}, holdout_fraction)
+        oracle, rest = divide({k: usable[k] for k in sorted(self.test_envs)}, holdout_fraction)
+        adaptation, test = divide(rest, uda_holdout_fraction)
+        self.by_name = {
+            "train": training,
+            "validation": validation,
+            "test": test,
+            "oracle_validation": oracle,
+            "adaptation": adaptation,
+            "left_out": self.separation.left_out,
+        }
+        self.in_splits = _as_splits(training | test)
+        self.out_splits = _as_splits(validation | oracle)
+        self.uda_splits = [split for split in _as_splits(adaptation) if len(split)]
+
+    def notes(self) -> list[str]:
+        """What belongs beside the scores."""
+        return self.separation.notes()
+
+    def rows(self) -> Iterator[dict[str, str]]:
+        """Those of splits.csv."""
+        return split_rows(self.members, self.by_name)
 
     @property
     def training_splits(self) -> list[Split]:

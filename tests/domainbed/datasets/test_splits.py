@@ -18,6 +18,7 @@ def dataset_of(size, copies=1, domains=4):
     dataset = Debug28("", [], {})
     blank = torch.zeros(size, 1, 1, 1, dtype=torch.uint8)
     dataset.datasets = [Domain.from_tensors(blank, torch.zeros(size), copies)] * domains
+    dataset.domain_names = list(map(str, range(domains)))
     return dataset
 
 
