@@ -47,7 +47,10 @@ def score_organ(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # MONAI warns about its own calls
         distance = compute_hausdorff_distance(first, second, True, percentile=95, spacing=spacing)
-        overlap = compute_surface_dice(first, second, [tolerance_mm], True, spacing=spacing)
+        # By area, as Nikolov et al. define it. Without subvoxels, MONAI counts edge voxels.
+        overlap = compute_surface_dice(
+            first, second, [tolerance_mm], True, spacing=spacing, use_subvoxels=True
+        )
     return {
         "status": "found",
         "dice": dice(predicted, truth),
