@@ -8,22 +8,34 @@ import numpy as np
 import SimpleITK as sitk
 
 from domainbed.checks import Findings, across_domains
+from domainbed.checks.structures import structure_counts, structure_notes
 from domainbed.core.errors import UserError
 from domainbed.core.progress import progress_bar
-from domainbed.datasets.base import image_id
-from domainbed.datasets.folders import domain_folders, folder_name
-from domainbed.datasets.scans.cases import Case, find_cases
-from domainbed.datasets.scans.geometry import as_3d, in_standard_order
+from domainbed.datasets.scans.cases import Case
+from domainbed.datasets.scans.finding import find_cases
+from domainbed.datasets.scans.geometry import as_3d, channels, in_standard_order
+from domainbed.datasets.scans.organ_names import is_helper
+from domainbed.datasets.scans.sites import find_sites
+from domainbed.datasets.scans.structures import Contents, Labels
+from domainbed.datasets.scans.survey import survey_case
 from domainbed.reports.contact_sheet import TILES_PER_ROW, SheetRow, slice_tile
 
-_MEASURES = ("size (voxels)", "spacing (mm)", "lowest value", "median value", "highest value")
+_MEASURES = (
+    "size (voxels)",
+    "spacing (mm)",
+    "channels",
+    "lowest value",
+    "median value",
+    "highest value",
+)
 
 
 class _Survey(NamedTuple):
     measures: list[np.ndarray]
     orientation: str
-    label_ids: list[int] | None
-    content: int
+    contents: Contents | None
+    voxels_digest: str
+    patient: str
     tile: np.ndarray
 
 
@@ -31,63 +43,76 @@ def check_scans(root: Path, npy_spacing: list[float] | None) -> Findings:
     unreadable: list[str] = []
     surveys: dict[str, dict[str, _Survey]] = {}
     by_voxels: dict[object, list[tuple[str, str]]] = defaultdict(list)
-    for folder in domain_folders(root):
-        domain = surveys[folder_name(folder)] = {}
-        for case in progress_bar(folder.name, find_cases(folder, npy_spacing)):
+    by_patient: dict[object, list[tuple[str, str]]] = defaultdict(list)
+    sites = find_sites(root)
+    for site, cases in zip(sites, find_cases(sites, npy_spacing), strict=True):
+        domain = surveys[site.name] = {}
+        for case in progress_bar(site.name, cases):
             try:
-                domain[case.name] = _survey(case)
-                by_voxels[domain[case.name].content].append((folder.name, str(case.image_path)))
+                survey = domain[case.name] = _survey(case)
             except UserError as error:
                 unreadable.append(str(error))
+                continue
+            by_voxels[survey.voxels_digest].append((site.name, str(case.image_path)))
+            if survey.patient:
+                by_patient[survey.patient].append((site.name, str(case.image_path)))
 
-    masks = {
-        name: [case.label_ids for case in cases.values() if case.label_ids is not None]
-        for name, cases in surveys.items()
+    labelled = {
+        domain: {name: case.contents for name, case in cases.items() if case.contents}
+        for domain, cases in surveys.items()
     }
-    ids = sorted({label for lists in masks.values() for labels in lists for label in labels})
-    rows = ["", "scans", "masks", *(f"masks with id {k}" for k in ids), *_MEASURES, "axes"]
-    columns = [
-        [name, str(len(cases)), str(len(masks[name]))]
-        + [str(sum(label in labels for labels in masks[name])) for label in ids]
-        + [_span([case.measures[k] for case in cases.values()]) for k in range(len(_MEASURES))]
-        + [", ".join(sorted({case.orientation for case in cases.values()}))]
-        for name, cases in surveys.items()
+    domains = [list(cases.values()) for cases in surveys.values()]
+    table = [
+        ["", *surveys],
+        ["scans", *(str(len(cases)) for cases in domains)],
+        ["masks", *(str(len(cases)) for cases in labelled.values())],
+        *structure_counts(labelled),
+        *(
+            [title, *(_span([case.measures[index] for case in cases]) for cases in domains)]
+            for index, title in enumerate(_MEASURES)
+        ),
+        ["axes", *(", ".join(sorted({case.orientation for case in cases})) for cases in domains)],
     ]
     sheet = [
         SheetRow(name, [(title, case.tile) for title, case in cases.items()][:TILES_PER_ROW])
         for name, cases in surveys.items()
     ]
-    warnings = {
-        "Missing classes": [
-            f"no mask of the domain {name} holds the id {label}"
-            for name, lists in masks.items()
-            for label in ids
-            if lists and not any(label in labels for labels in lists)
-        ],
+    warnings = structure_notes(labelled) | {
         "Scans that are in several domains": across_domains(by_voxels),
+        "Patients who are in several domains (see --paired)": across_domains(by_patient),
     }
-    table = list(map(list, zip(rows, *columns, strict=True)))
     return Findings(table, sheet, {"Unreadable scans or masks": unreadable}, warnings)
 
 
 def _survey(case: Case) -> _Survey:
     image = case.read_image()
-    standard, mask, label_ids = in_standard_order(image), None, None
-    voxels, spacing = sitk.GetArrayViewFromImage(standard), standard.GetSpacing()
-    if case.mask_path:
-        as_stored = sitk.GetImageFromArray(case.read_ids(image))
-        as_stored.CopyInformation(as_3d(image))
-        mask = sitk.GetArrayFromImage(in_standard_order(as_stored))
-        label_ids = np.unique(mask[mask > 0]).tolist()
-    z = len(voxels) // 2 if mask is None or not label_ids else (mask > 0).sum((1, 2)).argmax()
-    measures = standard.GetSize(), spacing, voxels.min(), np.median(voxels), voxels.max()
+    labels = case.read_labels(image)
+    facts = survey_case(image, case.image_path, labels)
+    standard = in_standard_order(channels(image)[0])
+    voxels = sitk.GetArrayViewFromImage(standard)
+    mask = _organs_mask(labels, image) if labels else None
+    z = mask.sum((1, 2)).argmax() if mask is not None and mask.any() else len(voxels) // 2
+    measures = [facts[name] for name in ("size", "spacing", "channels")]
+    measures += [voxels.min(), np.median(voxels), voxels.max()]
     return _Survey(
         [np.atleast_1d(measure) for measure in measures],
         sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(as_3d(image).GetDirection()),
-        label_ids,
-        image_id(voxels.astype(np.float32).tobytes()),
-        slice_tile(voxels[z], None if mask is None else mask[z], spacing[:2]),
+        Contents(labels.structures, labels.by_name) if labels else None,
+        facts["voxels_digest"],
+        facts["patient"],
+        slice_tile(voxels[z], None if mask is None else mask[z], facts["spacing"][:2]),
     )
+
+
+def _organs_mask(labels: Labels, image: sitk.Image) -> np.ndarray:
+    """In standard order. The body's outline would hide all else."""
+    drawn = {index: one for index, one in enumerate(labels.structures) if one.voxels}
+    organs = [index for index, one in drawn.items() if not is_helper(one.name or "", one.kind)]
+    grid = as_3d(image)
+    shown: list[int | None] = [*(organs or drawn)][:255]
+    mask = sitk.GetImageFromArray(labels.classes(shown, grid.GetSize()[::-1]))
+    mask.CopyInformation(grid)
+    return sitk.GetArrayFromImage(in_standard_order(mask)) > 0
 
 
 def _span(values: list[np.ndarray]) -> str:

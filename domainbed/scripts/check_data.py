@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,11 +30,14 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def _dataset_by_layout(root: Path) -> str:
     from domainbed.datasets.folders import domain_folders
+    from domainbed.datasets.scans.sites import is_nnunet
     from domainbed.datasets.walking import image_files, subfolders
 
     if root.is_file():
         return "Manifest"
-    for domain in domain_folders(root):
+    if is_nnunet(root):
+        return "Volumes"
+    for domain in filterfalse(is_nnunet, domain_folders(root)):
         names = {folder.name for folder in subfolders(domain)}
         if "images" not in names:
             return "ImageFolder"

@@ -1,8 +1,8 @@
-"""One patient's scan and mask: checked once, preprocessed once, and then read from a cache."""
+"""One patient's scan and labels: checked once, preprocessed once, and then read from a cache."""
 
-import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -21,14 +21,18 @@ from domainbed.core.files import (
     taking_turns,
     write_json,
 )
-from domainbed.datasets.scans.files import files_of, find_scans, read_scan
-from domainbed.datasets.scans.geometry import as_3d, in_standard_order, on_same_grid, resample
+from domainbed.datasets.scans.files import files_of, is_dicom, read_channels
+from domainbed.datasets.scans.geometry import as_3d, resample
 from domainbed.datasets.scans.intensities import preprocess
+from domainbed.datasets.scans.labels import LabelReader
+from domainbed.datasets.scans.organs import match_organs
 from domainbed.datasets.scans.recipe import PREPROCESSING
+from domainbed.datasets.scans.sites import Site
+from domainbed.datasets.scans.structures import Contents, Labels, Structure
+from domainbed.datasets.scans.survey import survey_case
 from domainbed.hyperparameters import Hparams
 
-CACHE_FORMAT = 2
-_LARGEST_ID = 65535
+CACHE_FORMAT = 3
 _LANDMARKS_PER_ORGAN = 256
 
 
@@ -44,63 +48,81 @@ class PreparedCase:
         return np.load(f"{self.stem}.{name}.npy", mmap_mode="r")
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     name: str
-    image_path: Path
-    mask_path: Path | None
+    site: Site
+    channel_paths: list[Path]
+    labels_path: Path | None  # in the site's folder of labels
     npy_spacing: list[float] | None
 
+    @property
+    def image_path(self) -> Path:
+        return self.channel_paths[0]
+
+    @property
+    def mask_path(self) -> Path | None:
+        """Where the labels are, if there are any. A planning system's are in the scan's folder."""
+        if self.labels_path is None and is_dicom(self.image_path) and self.survey["contents"]:
+            return self.image_path
+        return self.labels_path
+
     def read_image(self) -> sitk.Image:
-        return read_scan(self.image_path, self.npy_spacing)
+        return read_channels(self.channel_paths, self.npy_spacing)
 
-    def read_ids(self, image: sitk.Image) -> np.ndarray:
-        """The mask's label ids as [z, y, x], in the image's own axis order."""
-        assert self.mask_path is not None
+    def read_labels(self, image: sitk.Image) -> Labels | None:
+        reader = LabelReader(image, self.image_path, self.npy_spacing)
+        if self.labels_path:
+            return reader.read(self.labels_path, self.site.label_names)
+        return reader.exported() if is_dicom(self.image_path) else None
+
+    def read_classes(
+        self,
+        image: sitk.Image,
+        organs: dict[str, int],
+        aliases: Mapping[str, list[str]] | None = None,
+    ) -> np.ndarray:
+        """[z, y, x]: 0 for background and other structures, then 1, 2, ... for the `organs`."""
+        labels = self.read_labels(image)
+        assert labels is not None
+        return labels.classes(self.matches(organs, aliases), as_3d(image).GetSize()[::-1])
+
+    @property
+    def contents(self) -> Contents:
+        structures, by_name = self.survey["contents"] or ([], True)
+        return Contents([Structure(*fields) for fields in structures], by_name)
+
+    def matches(
+        self, organs: dict[str, int], aliases: Mapping[str, list[str]] | None
+    ) -> list[int | None]:
         try:
-            mask = on_same_grid(read_scan(self.mask_path, self.npy_spacing), image)
+            return match_organs(self.contents, organs, aliases or {})
         except ValueError as error:
-            raise UserError(f"the mask {self.mask_path} does not fit: {error}") from None
-        values = sitk.GetArrayViewFromImage(mask)
-        ids = values.round().clip(0, _LARGEST_ID) if values.dtype.kind != "u" else values
-        if (odd := values[np.abs(values - ids) > 1e-3]).size or ids.max() > _LARGEST_ID:
-            value = odd[0] if odd.size else ids.max()
-            raise UserError(f"the mask {self.mask_path} holds {value:g}, which is no label id")
-        return ids.astype(np.uint16)
+            raise UserError(f"cannot use {self.mask_path}: {error}") from None
 
-    def ids_in_use(self, organs: dict[str, int] | None) -> dict[int, int]:
-        """From each value in the mask to its id. A mask of only 0 and 255 means 0 and 1."""
-        values = self.survey["values"]
-        if values == [255] and (organs is None or list(organs.values()) == [1]):
-            return {255: 1}
-        return {value: value for value in values}
-
-    def read_classes(self, image: sitk.Image, organs: dict[str, int]) -> np.ndarray:
-        """0 for background and any other label, then 1, 2, ... in the order of `organs`."""
-        index_by_id = {label: index for index, label in enumerate(organs.values(), start=1)}
-        table = np.zeros(_LARGEST_ID + 1, np.uint8)
-        for value, label in self.ids_in_use(organs).items():
-            table[value] = index_by_id.get(label, 0)
-        return table[self.read_ids(image)]
+    def known(self, hparams: Hparams) -> np.ndarray:
+        """For each organ, whether the labels say where it is, or that it is absent."""
+        if self.mask_path is None:
+            return np.zeros(len(hparams["organs"]), bool)
+        matches = self.matches(hparams["organs"], hparams.get("organ_aliases"))
+        return self.contents.known(matches, hparams["missing_organs"])
 
     @cached_property
     def _cache(self) -> Path:
         """The start of this case's file names in the cache. It changes with any of its files."""
-        scans = [path for path in (self.image_path, self.mask_path) if path]
+        scans = [path for path in (*self.channel_paths, self.labels_path) if path]
         place = short_digest(b"\0".join(os.fsencode(scan.resolve()) for scan in scans))
-        folder, files = cache_folder() / "volumes" / place, chain(*map(files_of, scans))
-        return (
-            folder
-            / f"v{CACHE_FORMAT}-{listing_digest(list(map(str, files)), self.image_path.parents[1])}"
-        )
+        files = list(map(str, chain(*map(files_of, scans))))
+        listing = listing_digest(files, self.site.images.parent)
+        return cache_folder() / "volumes" / place / f"v{CACHE_FORMAT}-{listing}"
 
     def _stem(self, *settings: object) -> Path:
-        digest = short_digest(repr((self.npy_spacing, *settings)).encode())
+        digest = short_digest(repr((self.npy_spacing, self.site.label_names, *settings)).encode())
         return self._cache.with_name(f"{self._cache.name}-{digest}")
 
     @cached_property
     def survey(self) -> dict[str, Any]:
-        """Size and spacing in standard order, the mask's values, and a hash of the content."""
+        """What `survey_case` gives, without reading the files again."""
         path = self._stem().with_suffix(".json")
         with taking_turns(path.parent, f"reading {self.image_path}"):
             try:
@@ -109,33 +131,19 @@ class Case:
                 for file in path.parent.glob("v*-*"):
                     if not file.name.startswith(self._cache.name):
                         file.unlink()
-                write_json(path, survey := self._read_survey())
+                image = self.read_image()
+                survey = survey_case(image, self.image_path, self.read_labels(image))
+                write_json(path, survey)
                 return survey
 
-    def _read_survey(self) -> dict[str, Any]:
-        image = self.read_image()
-        standard = in_standard_order(image)
-        digest = hashlib.sha256(sitk.GetArrayViewFromImage(standard).data)
-        digest.update(repr(standard.GetSpacing()).encode())
-        values = []
-        if self.mask_path:
-            digest.update((ids := self.read_ids(image)).data)
-            values = np.unique(ids[ids > 0]).tolist()
-        return {
-            "size": list(standard.GetSize()),
-            "spacing": list(standard.GetSpacing()),
-            "channels": image.GetNumberOfComponentsPerPixel(),
-            "values": values,
-            "digest": digest.hexdigest()[:16],
-        }
-
     def prepared(self, hparams: Hparams) -> PreparedCase:
-        settings = (hparams[name] for name in ("spacing", "organs", *PREPROCESSING))
-        known = np.full(len(hparams["organs"]), self.mask_path is not None)
-        case = PreparedCase(self._stem(*settings), known)
+        is_labelled = self.mask_path is not None
+        settings = [hparams[name] for name in ("spacing", *PREPROCESSING)]
+        matches = self.matches(hparams["organs"], hparams.get("organ_aliases"))
+        case = PreparedCase(self._stem(matches, *settings), self.known(hparams))
         with taking_turns(case.stem.parent, f"preprocessing {self.image_path}"):
             try:
-                for name in ("image", "classes", "landmarks") if self.mask_path else ("image",):
+                for name in ("image", "classes", "landmarks") if is_labelled else ("image",):
                     case.array(name)
             except (FileNotFoundError, EOFError, ValueError):
                 for name, array in self._preprocess(hparams).items():
@@ -148,7 +156,8 @@ class Case:
         voxels, grid = preprocess(image, hparams)
         if self.mask_path is None:
             return {"image": voxels}
-        mask = sitk.GetImageFromArray(self.read_classes(image, hparams["organs"]))
+        own_classes = self.read_classes(image, hparams["organs"], hparams.get("organ_aliases"))
+        mask = sitk.GetImageFromArray(own_classes)
         mask.CopyInformation(as_3d(image))
         classes = sitk.GetArrayFromImage(resample(mask, grid, sitk.sitkLabelLinear))
         random = np.random.default_rng(0)
@@ -157,16 +166,3 @@ class Case:
             for index in np.unique(classes[classes > 0])
         ]
         return {"image": voxels, "classes": classes, "landmarks": np.reshape(landmarks, (-1, 3))}
-
-
-def find_cases(domain: Path, npy_spacing: list[float] | None) -> list[Case]:
-    images, masks = (
-        find_scans(folder) if folder.is_dir() else {}
-        for folder in (domain / "images", domain / "labels")
-    )
-    if not images:
-        raise UserError(f"there are no scans in {domain / 'images'}")
-    for name, mask in masks.items():
-        if name not in images:
-            raise UserError(f"the mask {mask} has no image of the same name in {domain / 'images'}")
-    return [Case(name, path, masks.get(name), npy_spacing) for name, path in images.items()]

@@ -1,12 +1,28 @@
 """Between a scan's own grid and the model's: standard axis order, at the model's spacing."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
 
+from domainbed.core.errors import UserError
+
+MAX_VOXELS = 2**31
+MAX_MODEL_VOXELS = 2**29
+MAX_MODEL_SIDE = 2**16
 _GRID_TOLERANCE = 0.1  # of the smallest voxel side; headers round, and nobody draws that finely
+
+
+def require_size(size: Sequence[float]) -> None:
+    if math.prod(map(float, size)) > MAX_VOXELS:
+        raise ValueError(f"it has more than {MAX_VOXELS:,} voxels")
+
+
+def require_finite(voxels: np.ndarray) -> None:
+    if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
+        raise ValueError("it has NaN or infinite voxels")
 
 
 def as_3d(image: sitk.Image) -> sitk.Image:
@@ -40,16 +56,49 @@ def on_same_grid(mask: sitk.Image, image: sitk.Image) -> sitk.Image:
     return mask
 
 
+def uncropped(mask: sitk.Image, image: sitk.Image) -> sitk.Image:
+    """Like `on_same_grid`, for a mask that was cropped to its labels."""
+    image = as_3d(image)
+    orientation = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines
+    mask = sitk.DICOMOrient(as_3d(mask), orientation(image.GetDirection()))
+    start = image.TransformPhysicalPointToIndex(mask.GetOrigin())
+    part = sitk.Image(mask.GetSize(), sitk.sitkUInt8)
+    part.SetOrigin(image.TransformIndexToPhysicalPoint(start))
+    part.SetSpacing(image.GetSpacing())
+    part.SetDirection(image.GetDirection())
+    whole = sitk.Resample(on_same_grid(mask, part), image, interpolator=sitk.sitkNearestNeighbor)
+    before, after = (np.count_nonzero(sitk.GetArrayViewFromImage(one)) for one in (mask, whole))
+    if after < before:
+        raise ValueError("it has labels outside its image")
+    return whole
+
+
 def _corners(image: sitk.Image) -> np.ndarray:
     indices = product(*((0, side - 1) for side in image.GetSize()))
     return np.array([image.TransformIndexToPhysicalPoint(index) for index in indices])
+
+
+def model_size(
+    size: Sequence[int], own_spacing: Sequence[float], spacing: Sequence[float], scan: str
+) -> np.ndarray:
+    """The size of a scan on the model's grid."""
+    sides = np.maximum(np.round(np.multiply(size, own_spacing) / spacing), 1)
+    sides = np.where(np.greater(size, 1), sides, 1)
+    if sides.max() > MAX_MODEL_SIDE or sides.prod() > MAX_MODEL_VOXELS:
+        raise UserError(
+            f"at the spacing {list(spacing)} mm, {scan} would have "
+            f"{' x '.join(f'{side:.6g}' for side in sides)} voxels, and the limit is "
+            f"{MAX_MODEL_VOXELS:,} in all and {MAX_MODEL_SIDE:,} a side; is the spacing too fine, "
+            "or the scan's own not in millimetres?"
+        )
+    return sides
 
 
 def to_model_grid(image: sitk.Image, spacing: Sequence[float]) -> sitk.Image:
     """The same field of view at about that spacing, as float32."""
     image = sitk.Cast(in_standard_order(image), sitk.sitkFloat32)
     size, own_spacing = np.array(image.GetSize()), np.array(image.GetSpacing())
-    new_size = np.where(size > 1, np.maximum(np.round(size * own_spacing / spacing), 1), 1)
+    new_size = model_size(image.GetSize(), image.GetSpacing(), spacing, "the scan")
     zoom = size / new_size
     grid = sitk.Image(new_size.astype(int).tolist(), sitk.sitkUInt8)
     grid.SetSpacing((own_spacing * zoom).tolist())

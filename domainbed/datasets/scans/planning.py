@@ -7,6 +7,8 @@ import numpy as np
 
 from domainbed.core.errors import UserError
 from domainbed.datasets.scans.cases import Case
+from domainbed.datasets.scans.geometry import model_size
+from domainbed.datasets.scans.organs import choose_organs, describe_structures
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.unet import fitting_patch
 
@@ -14,6 +16,7 @@ PATCH_VOXELS = 128 * 128 * 64
 # A patch that sees less than an eighth of the scan cannot tell where in the body it is.
 _PATCHES_PER_SCAN = 8
 _MAX_ORGANS = 255
+_MAX_PATCH_VOXELS = 512**3
 
 
 def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
@@ -26,13 +29,15 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     else:
         while np.prod(extent / spacing) > _PATCHES_PER_SCAN * PATCH_VOXELS:
             spacing = np.where(flat, spacing, np.maximum(spacing, 1.05 * spacing[~flat].min()))
-    planned = {
-        "spacing": [float(f"{mm:.4g}") for mm in spacing],
-        "organs": _organs(sources, hparams),
-    }
+    planned = {"spacing": [float(f"{mm:.4g}") for mm in spacing], **plan_organs(sources, hparams)}
+    _require_examples(sources, hparams | planned)
+    for case in sources:
+        _model_size(case, planned["spacing"])
 
     if hparams["patch_size"]:
         patch = [*hparams["patch_size"], 1][:3]
+        if math.prod(patch) > _MAX_PATCH_VOXELS:
+            raise UserError(f"the patch {patch} has more than {_MAX_PATCH_VOXELS:,} voxels")
         if (fitting := fitting_patch(patch, hparams | planned)) != patch:
             raise UserError(f"the U-Net cannot halve the patch {patch} evenly; try {fitting}")
     else:
@@ -47,27 +52,53 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     return planned | {"patch_size": patch}
 
 
-def _organs(sources: Sequence[Case], hparams: Hparams) -> dict[str, int]:
+def plan_organs(sources: Sequence[Case], hparams: Hparams) -> Hparams:
+    """`organs` as a map from names to ids, and `organ_aliases`."""
+    contents = [case.contents for case in sources]
+    organs, aliases = choose_organs(contents, hparams["organs"], hparams.get("organ_aliases") or {})
+    found = describe_structures(contents)
+    if not organs:
+        raise UserError(f"the masks hold no organ, only {found}; name what to segment in `organs`")
+    if len(organs) > _MAX_ORGANS:
+        raise UserError(f"the masks hold {len(organs)} organs, and the limit is {_MAX_ORGANS}")
+    return {"organs": organs, "organ_aliases": aliases or None}
+
+
+def _require_examples(sources: Sequence[Case], hparams: Hparams) -> None:
     organs = hparams["organs"]
-    if isinstance(organs, list):
-        organs = {name: label for label, name in enumerate(organs, start=1)}
-    found = sorted({label for case in sources for label in case.ids_in_use(organs).values()})
-    organs = organs or {f"organ {label}": label for label in found}
-    if not 1 <= len(organs) <= _MAX_ORGANS:
-        raise UserError(
-            f"the source masks hold {len(organs)} organs; 1 to {_MAX_ORGANS} are needed"
-        )
-    for name, label in organs.items():
-        if label not in found:
-            raise UserError(f"no source mask holds {name} (id {label}); their ids are {found}")
-    return organs
+    present = np.any([case.known(hparams | {"missing_organs": "unknown"}) for case in sources], 0)
+    for (name, label), is_present in zip(organs.items(), present, strict=True):
+        if not is_present:
+            found = describe_structures(case.contents for case in sources)
+            raise UserError(f"no source mask holds {name} (id {label}); they hold {found}")
 
 
 def check_ids(case: Case, hparams: Hparams) -> None:
+    """An id that is no organ's is more often a mistake than a name that is no organ's."""
     organs = hparams["organs"]
-    for value, label in case.ids_in_use(organs).items():
-        if label not in organs.values() and not hparams["ignore_other_labels"]:
+    matches = case.matches(organs, hparams.get("organ_aliases"))
+    for index, structure in enumerate(case.contents.structures):
+        if not (index in matches or structure.name or hparams["ignore_other_labels"]):
             raise UserError(
-                f"the mask {case.mask_path} holds {value}, which is none of {organs}; "
+                f"the mask {case.mask_path} holds {structure.label}, which is none of {organs}; "
                 'list it in organs, or set "ignore_other_labels": true'
             )
+
+
+def check_domain(cases: Sequence[Case], hparams: Hparams) -> None:
+    """Refuse what would otherwise fail after training, or leave the domain without a score."""
+    for case in cases:
+        check_ids(case, hparams)
+        if hparams.get("spacing"):
+            _model_size(case, hparams["spacing"])
+    labelled = [case for case in cases if case.mask_path]
+    if labelled and not any(case.known(hparams).any() for case in labelled):
+        raise UserError(
+            f"no case of {cases[0].site.name} has any of {', '.join(hparams['organs'])}; they hold "
+            f"{describe_structures(case.contents for case in labelled)}. Give aliases in `organs`, "
+            'as in {"bladder": ["Blase"]}'
+        )
+
+
+def _model_size(case: Case, spacing: Sequence[float]) -> np.ndarray:
+    return model_size(case.survey["size"], case.survey["spacing"], spacing, str(case.image_path))

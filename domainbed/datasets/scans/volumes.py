@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from domainbed.core.catalog import DOMAINS
+from domainbed.core.errors import UserError
 from domainbed.core.files import short_digest
 from domainbed.core.progress import progress_bar
 from domainbed.datasets.base import Dataset
-from domainbed.datasets.folders import domain_folders, folder_name
 from domainbed.datasets.scans import recipe
-from domainbed.hyperparameters import Form, Hparam, Hparams, list_of
+from domainbed.datasets.scans.organ_names import is_aliases, is_organs
+from domainbed.datasets.scans.sites import find_sites
+from domainbed.hyperparameters import Form, Hparam, Hparams, list_of, one_of
 
-
-def _is_organs(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(isinstance(name, str) for name in value) and len(set(value)) == len(value)
-    ids = list(value.values()) if isinstance(value, dict) else [None]
-    return all(type(label) is int and label > 0 for label in ids) and len(set(ids)) == len(ids)
+_SPACINGS = Form(
+    "a list of 2 or 3 numbers from 0.000001 to 1000000",
+    lambda value: list_of(float).admits(value) and all(1e-6 <= mm <= 1e6 for mm in value),
+)
 
 
 class Volumes(Dataset):
@@ -26,10 +26,14 @@ class Volumes(Dataset):
     N_STEPS = 5000
     CHECKPOINT_FREQ = 500
     HPARAMS: ClassVar = {
-        "organs": Hparam(None, form=Form('distinct names, or {"name": id}', _is_organs)),
+        "organs": Hparam(None, form=Form('distinct names, or {"name": id or aliases}', is_organs)),
+        "organ_aliases": Hparam(None, form=Form('{"name": [aliases]}', is_aliases)),
+        "missing_organs": Hparam(
+            "auto", form=one_of("auto", "unknown", "absent"), is_condition=True, former="absent"
+        ),
         "ignore_other_labels": Hparam(False),
-        "npy_spacing": Hparam(None, form=list_of(float)),
-        "spacing": Hparam(None, form=list_of(float)),
+        "npy_spacing": Hparam(None, form=_SPACINGS),
+        "spacing": Hparam(None, form=_SPACINGS),
         "patch_size": Hparam(None, form=list_of(int)),
         "spatial_dims": Hparam(3, minimum=2, below=4),
         "surface_tolerance_mm": Hparam(2.0),
@@ -38,25 +42,42 @@ class Volumes(Dataset):
     }
 
     def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
-        from domainbed.datasets.scans.cases import find_cases  # only scans need SimpleITK
+        from domainbed.datasets.scans.finding import find_cases  # only scans need SimpleITK
 
         super().__init__(root, test_envs, hparams)
         self.root = Path(root)
-        self.domains = [find_cases(f, hparams["npy_spacing"]) for f in domain_folders(self.root)]
+        self.domains = find_cases(find_sites(self.root), hparams["npy_spacing"])
 
     @classmethod
     def names_by_domain(cls, root: str | Path) -> list[tuple[str, ...]]:
-        return [(folder_name(folder),) for folder in domain_folders(Path(root))]
+        return [(site.name,) for site in find_sites(Path(root))]
 
     def fingerprint(self) -> str:
         """The first call reads every case, and so finds any that is at fault."""
         cases = [(env, case) for env, cases in enumerate(self.domains) for case in cases]
-        progress = progress_bar("Checking scans", cases)
-        return short_digest(repr([(env, case.survey["digest"]) for env, case in progress]).encode())
+        digests = [
+            (env, case.survey["digest"]) for env, case in progress_bar("Checking scans", cases)
+        ]
+        named = [
+            (structure.label, structure.name)
+            for _, case in cases
+            for structure in case.contents.structures
+            if structure.label and structure.name
+        ]
+        # Names change what ids mean only where the cases disagree about them.
+        disagree = len(set(named)) > len(dict(named))
+        return short_digest(repr((digests, named) if disagree else digests).encode())
 
     @property
     def num_channels(self) -> int:
-        return self.domains[0][0].survey["channels"]
+        first, *others = (case for cases in self.domains for case in cases)
+        for case in others:
+            if case.survey["channels"] != first.survey["channels"]:
+                raise UserError(
+                    f"{case.image_path} has {case.survey['channels']} channel(s), and "
+                    f"{first.image_path} has {first.survey['channels']}; all cases need the same"
+                )
+        return first.survey["channels"]
 
     def sizes(self) -> list[int]:
         return list(map(len, self.domains))

@@ -1,0 +1,200 @@
+"""What a folder of DICOM files holds, as a scanner or a planning system exports it.
+
+Files are matched by their UIDs. No message here quotes a header, which may name the patient.
+"""
+
+import struct
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pydicom
+from pydicom import Dataset
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.uid import UID
+
+from domainbed.core.files import visible_entries
+from domainbed.datasets.walking import visible_files
+
+_NOT_SCANS = {"RTDOSE", "RTIMAGE", "SEG"}  # these have pixels too
+_STARTS_WITHOUT_PREAMBLE = (b"\x02\x00", b"\x08\x00")  # as older planning systems write files
+_PARSING_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    BytesLengthException,
+    EOFError,
+    InvalidDicomError,
+    LookupError,
+    NotImplementedError,
+    OSError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
+
+
+@contextmanager
+def parsing(path: Path | str) -> Iterator[None]:
+    """pydicom parses a value when it is first used, and quotes it in warnings and errors."""
+    with warnings.catch_warnings(), pydicom.config.disable_value_validation():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except PermissionError:
+            raise
+        except _PARSING_ERRORS:
+            raise ValueError(f"the DICOM file {Path(path).name} is damaged or cut short") from None
+
+
+@dataclass(frozen=True)
+class DicomFile:
+    header: Dataset
+    series_uid: str
+    instance_uid: str
+    frame_uid: str
+    is_scan: bool
+    references: frozenset[str] | None  # for a structure set, the UIDs of what it was drawn on
+
+    @property
+    def path(self) -> Path:
+        return Path(str(self.header.filename))
+
+    def is_drawn_on(self, series: "list[DicomFile]") -> bool:
+        uids = {uid for one in series for uid in (one.series_uid, one.instance_uid, one.frame_uid)}
+        return bool(self.references and self.references & uids)
+
+
+def read_header(path: Path) -> DicomFile | None:
+    """None for a file of another kind."""
+    with path.open("rb") as file:
+        start = file.read(132)
+        if start[128:] != b"DICM" and not start.startswith(_STARTS_WITHOUT_PREAMBLE):
+            return None
+        file.seek(0)
+        with parsing(path):
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            is_structure_set = header.get("Modality") == "RTSTRUCT"
+            _require_pixels(header, path.stat().st_size - file.tell())
+            return DicomFile(
+                header,
+                str(header.get("SeriesInstanceUID") or ""),
+                str(header.get("SOPInstanceUID") or path),
+                str(header.get("FrameOfReferenceUID") or ""),
+                _is_scan(header),
+                _references(header) if is_structure_set else None,
+            )
+
+
+def _require_pixels(header: Dataset, bytes_left: int) -> None:
+    """A cut slice must not pass for a file of another kind, or be filled up with zeros."""
+    if "Image Storage" in UID(header.file_meta.get("MediaStorageSOPClassUID", "")).name:
+        bits = header.Rows * header.Columns * header.BitsAllocated
+        syntax = header.file_meta.TransferSyntaxUID
+        is_plain = not (syntax.is_private or syntax.is_compressed or syntax.is_deflated)
+        if is_plain and bytes_left < frame_count(header) * bits // 8:
+            raise EOFError
+
+
+def frame_count(header: Dataset) -> int:
+    return int(header.get("NumberOfFrames") or 1)
+
+
+def _is_scan(header: Dataset) -> bool:
+    is_scout = "LOCALIZER" in (header.get("ImageType") or ())
+    return "Rows" in header and header.get("Modality") not in _NOT_SCANS and not is_scout
+
+
+def _references(header: Dataset) -> frozenset[str]:
+    """A CT and a CBCT may share a frame of reference, so it counts only if nothing else does."""
+    frames = header.get("ReferencedFrameOfReferenceSequence", [])
+    uids = {
+        series.get("SeriesInstanceUID")
+        for frame in frames
+        for study in frame.get("RTReferencedStudySequence", [])
+        for series in study.get("RTReferencedSeriesSequence", [])
+    }
+    uids |= {
+        image.get("ReferencedSOPInstanceUID")
+        for roi in header.get("ROIContourSequence", [])
+        for contour in roi.get("ContourSequence", [])[:1]
+        for image in contour.get("ContourImageSequence", [])
+    }
+    if not any(uids):
+        uids = {roi.get("ReferencedFrameOfReferenceUID") for roi in header.StructureSetROISequence}
+    return frozenset(str(uid) for uid in uids if uid)
+
+
+def dicom_files(path: Path) -> Iterator[DicomFile]:
+    """Of one file, or of a folder at any depth."""
+    paths = map(Path, visible_files(path)) if path.is_dir() else [path]
+    return filter(None, map(read_header, paths))
+
+
+class Export:
+    """One image series, and the structure sets that came with it."""
+
+    def __init__(self, path: Path) -> None:
+        files = {file.instance_uid: file for file in dicom_files(path)}.values()  # without repeats
+        self._structure_sets = [file for file in files if file.references is not None]
+        by_uid = defaultdict(list)
+        for file in files:
+            if file.is_scan:
+                by_uid[file.series_uid].append(file)
+        self.series = self._choose(list(by_uid.values()))
+
+    def _choose(self, found: list[list[DicomFile]]) -> list[DicomFile]:
+        if not found:
+            raise ValueError("it holds no DICOM image series")
+        sets = self._structure_sets
+        contoured = [series for series in found if any(one.is_drawn_on(series) for one in sets)]
+        volumes = [series for series in found if _is_volume(series)]
+        if len(candidates := contoured or volumes or found) > 1:
+            raise ValueError(
+                f"it holds {len(candidates)} image series; give each a case folder of its own"
+            )
+        return candidates[0]
+
+    def structure_set(self) -> DicomFile | None:
+        own = [file for file in self._structure_sets if file.is_drawn_on(self.series)]
+        if self._structure_sets and not own:
+            raise ValueError("its structure set was drawn on another image series")
+        if len(own) > 1:
+            raise ValueError(
+                f"it holds {len(own)} structure sets for one series; keep one, or choose one by "
+                "copying it to labels/CASE.dcm, beside the folder images"
+            )
+        return own[0] if own else None
+
+    def patient_id(self) -> str:
+        with parsing(self.series[0].path):
+            return str(self.series[0].header.get("PatientID") or "").strip()
+
+
+def _is_volume(series: list[DicomFile]) -> bool:
+    """Unlike a screenshot or a dose report."""
+    header = series[0].header
+    if "PerFrameFunctionalGroupsSequence" in header:
+        return True
+    return len(series) > 1 and "ImagePositionPatient" in header
+
+
+def is_one_export(folder: Path) -> bool:
+    """Whether the folder is one case, and not a folder of cases."""
+    series_seen, has_other_parts = set(), False
+    cases = 0
+    for path in visible_entries(folder):
+        files = dicom_files(path)
+        if (first := next(files, None)) is None:
+            continue
+        if not (first.is_scan or any(file.is_scan for file in files)):
+            has_other_parts = True
+        elif path.is_file() and (path.suffix.lower() != ".dcm" or first.series_uid in series_seen):
+            return True
+        else:
+            series_seen.add(first.series_uid)
+            cases += 1
+    return has_other_parts and cases == 1
