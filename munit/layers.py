@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from munit.precision import in_format_of
+
 EPSILON = 1e-5
 PADDING_MODES = {"zero": "zeros", "reflect": "reflect", "replicate": "replicate"}
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -23,8 +25,8 @@ def instance_norm(features: Tensor) -> Tensor:
     if features.is_cpu:
         # Its channels-last kernel takes E[x^2] - E[x]^2, which cancels on low-contrast images.
         features = features - features.detach().mean((2, 3), keepdim=True)
-    # One group per channel is instance norm, and unlike F.instance_norm it keeps channels last.
-    return F.group_norm(features, features.shape[1], eps=EPSILON)
+    # One group per channel is instance norm, and on a CPU it keeps channels last.
+    return in_format_of(features, F.group_norm(features, features.shape[1], eps=EPSILON))
 
 
 class InstanceNorm(nn.Module):

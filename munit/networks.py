@@ -94,6 +94,9 @@ class Discriminator(nn.Module):
         scores = []
         for scale, network in enumerate(self.cnns):
             if scale:
+                if not images.is_cpu:
+                    # Before torch 2.14.1, CUDA's channels-last gradient ignores the padding.
+                    images = images.contiguous()
                 images = F.avg_pool2d(images, 3, stride=2, padding=1, count_include_pad=False)
             scores.append(network(images))
         return scores

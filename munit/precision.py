@@ -27,3 +27,11 @@ def set_precision(module: nn.Module, dtype: torch.dtype | None) -> None:
     for part in module.modules():
         if isinstance(part, MixedPrecision):
             part.autocast_dtype = dtype
+
+
+def in_format_of(given: Tensor, result: Tensor) -> Tensor:
+    """Undoes CUDA's group norm, which returns channels-first float32 whatever it was given."""
+    if given.is_contiguous():
+        return result.to(given.dtype)
+    layout = torch.channels_last if given.dim() == 4 else torch.channels_last_3d
+    return result.to(given.dtype, memory_format=layout)  # type: ignore[call-overload]

@@ -1,6 +1,7 @@
 """The frozen translator: the content of an image, decoded in another style."""
 
 import copy
+import math
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,9 @@ from munit.errors import MunitError
 from munit.networks import Generator
 from munit.pixels import PIXEL_RANGES, PixelRange
 from munit.precision import MixedPrecision, autocast
+
+# Larger batches are translated in parts. At full width, this many pixels take about 2 GiB.
+_PIXELS_AT_ONCE = 32 * 224**2
 
 
 def check_channels(given: int, channels: int) -> None:
@@ -74,7 +78,13 @@ class Translator(nn.Module):
         if style is None:
             style = torch.randn(len(images), self.style_dim, device=images.device)
         style = style.to(images).reshape(-1, self.style_dim).expand(len(images), -1)
-        return self.network(fit_channels(images, self.channels), style)[:, : images.shape[1]]
+        parts = math.ceil(images[:, 0].numel() / _PIXELS_AT_ONCE)
+        inputs = fit_channels(images, self.channels)
+        if parts > 1:
+            outputs = torch.cat(list(map(self.network, inputs.chunk(parts), style.chunk(parts))))
+        else:
+            outputs = self.network(inputs, style)
+        return outputs[:, : images.shape[1]]
 
     def at_same_size(self, images: Tensor, style: Tensor | None = None) -> Tensor:
         """Translate images of any size without losing their last rows and columns."""

@@ -1,8 +1,10 @@
 """CUDA graphs without a GPU. A replay repeats the captured operations on the captured memory.
 
-Like a real one it runs no Python, so numbers, choices and numpy's draws are frozen.
+Like a real one it runs no Python, so numbers, choices and numpy's draws are frozen. Unlike a real
+one, its capture also does the work.
 """
 
+import warnings
 from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock
 
@@ -27,6 +29,24 @@ class NothingOnTheHost(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+def waits_for_the_device(operation, args):
+    name = operation.__name__.split(".")[0]
+    has_mask = any(getattr(leaf, "dtype", None) == torch.bool for leaf in tree_leaves(args))
+    return name in HOST_TRAFFIC or (name.startswith("index") and has_mask)
+
+
+class SyncDebugging(TorchDispatchMode):
+    """Stands in for `torch.cuda.set_sync_debug_mode`."""
+
+    def set(self, mode):
+        self.__enter__() if mode else self.__exit__(None, None, None)
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if waits_for_the_device(operation, args):
+            warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
+        return operation(*args, **(kwargs or {}))
+
+
 def memory_of(values):
     return tree_map_only(torch.Tensor, torch.Tensor.detach, values)
 
@@ -37,10 +57,7 @@ class Graph(TorchDispatchMode):
         self.calls, self.replays = [], 0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        name = operation.__name__.split(".")[0]
-        assert name not in HOST_TRAFFIC, f"{name} waits for the device"
-        if name.startswith("index"):
-            assert not any(getattr(a, "dtype", 0) == torch.bool for a in tree_leaves(args))
+        assert not waits_for_the_device(operation, args), f"{operation} waits for the device"
         inputs = memory_of((args, kwargs or {}))
         outputs = operation(*args, **(kwargs or {}))
         is_reshaping = operation.is_view or torch.Tag.inplace_view in operation.tags
@@ -50,8 +67,6 @@ class Graph(TorchDispatchMode):
 
     def replay(self):
         self.replays += 1
-        if self.replays == 1:  # unlike a real capture, this one has already done the work
-            return
         for operation, (args, kwargs), outputs in self.calls:
             fresh = operation(*args, **kwargs)
             for kept, new in zip(tree_leaves(outputs), tree_leaves(fresh), strict=True):
@@ -71,6 +86,7 @@ def emulate_graphs(monkeypatch):
 
     monkeypatch.setattr(Runtime, "captures", True)
     replacements = {"CUDAGraph": Graph, "graph": capture, "stream": nullcontext}
+    replacements |= {"set_sync_debug_mode": SyncDebugging().set, "get_sync_debug_mode": lambda: 0}
     for name, replacement in (replacements | {"Stream": Mock, "current_stream": Mock}).items():
         monkeypatch.setattr(torch.cuda, name, replacement)
     return graphs

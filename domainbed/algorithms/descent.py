@@ -55,11 +55,17 @@ def trained_by(optimizer: Optimizer) -> list[Tensor]:
 
 def minimise(loss: Tensor, optimizer: Optimizer, decay: Tensor | None = None) -> None:
     """Only this optimizer's parameters get gradients: their mean over all processes."""
-    trained = trained_by(optimizer)
     if decay is not None:
         scale_learning_rates(optimizer, decay)
+    minimise_sum([loss], optimizer)
+
+
+def minimise_sum(losses: Iterable[Tensor], optimizer: Optimizer) -> None:
+    """One step on the sum. Losses that are made one by one are never in memory together."""
+    trained = trained_by(optimizer)
     optimizer.zero_grad()
-    loss.backward(inputs=trained)
+    for loss in losses:
+        loss.backward(inputs=trained)
     world().average_in_place([p.grad for p in trained if p.grad is not None])
     optimizer.step()
 
@@ -94,7 +100,10 @@ def floating_state(module: nn.Module) -> list[Tensor]:
 
 def scale_learning_rates(optimizer: Optimizer, factor: Tensor) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        rate = group.setdefault("initial_lr", group["lr"]) * factor
+        # A plain optimizer would wait for a rate on the GPU once for each parameter.
+        stays_a_tensor = rate.is_cpu or group.get("fused") or group.get("capturable")
+        group["lr"] = rate if stays_a_tensor else rate.item()
 
 
 def cosine_decay(step: Tensor, total_steps: int) -> Tensor:

@@ -10,8 +10,8 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
@@ -47,6 +47,7 @@ class World:
     rank: int = 0
     size: int = 1
     host_group: Any = None  # for objects and long waits
+    exchanges: bool = True
 
     @property
     def is_leader(self) -> bool:
@@ -70,7 +71,7 @@ class World:
 
     def mean(self, tensor: Tensor) -> Tensor:
         """Over the ranks, differentiably."""
-        return tensor if self.size == 1 else _Mean.apply(tensor)
+        return _Mean.apply(tensor) if self.size > 1 and self.exchanges else tensor
 
     def means(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The same for many tensors, in one exchange."""
@@ -102,6 +103,9 @@ class World:
         on_host = [result.cpu() if torch.is_tensor(result) else result for result in own]
         dist.all_gather_object(by_rank, on_host, self.host_group)
         return [by_rank[index % self.size][index // self.size] for index in range(len(items))]
+
+    def of_each_rank(self, own: Result) -> list[Result]:
+        return self.map(range(self.size), lambda _: own)
 
     def from_leader(self, work: Callable[[], Result]) -> Result:
         """The leader works alone while the others wait. All get its result, or its refusal."""
@@ -135,6 +139,11 @@ def _replaced_by(other: World) -> Iterator[None]:
         yield
     finally:
         _current = original
+
+
+def rehearsing() -> AbstractContextManager[None]:
+    """For a step whose result is thrown away. A rank that fails in it leaves no other waiting."""
+    return _replaced_by(replace(_current, exchanges=False))
 
 
 def leader_only(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -1,5 +1,6 @@
 """The device, and the choices that make the default path fast on it."""
 
+import gc
 import os
 import random
 import shutil
@@ -82,6 +83,7 @@ class Runtime:
     device: torch.device
     eager: bool = False
     deterministic: bool = False
+    step_bytes: int = 0  # of GPU memory that training will need, once that has been measured
 
     @classmethod
     @contextmanager
@@ -187,6 +189,12 @@ class Runtime:
             is_large = torch.cuda.get_device_properties(self.device).total_memory > 20e9
             budget = (128 if is_large else 32) * 224**2
         return min(max(budget // pixels_per_image, 4), 2048)
+
+    def spare_bytes(self) -> int:
+        """The GPU's memory that is free, and that training will not need."""
+        gc.collect()  # an earlier run's networks and images may be waiting for it
+        torch.cuda.empty_cache()
+        return torch.cuda.mem_get_info()[0] - self.step_bytes
 
     def peak_memory_gb(self) -> float:
         return torch.cuda.max_memory_allocated() / 2**30 if self.on_gpu else 0.0

@@ -15,12 +15,15 @@ from torch import nn
 
 from domainbed.core.errors import UserError
 
-_MODULE_INTERNALS = {
-    *vars(nn.Module()),
+# These belong to the present attempt at a run, which may have another device or more steps.
+_SET_BY_THE_RUN = {
     "hparams",
+    "total_steps",
     "keep_terms_on_device",
+    "is_short_of_memory",
     "autocast_dtype",
 }
+_NOT_STATE = {*vars(nn.Module()), "_compiled_call_impl", *_SET_BY_THE_RUN}
 
 
 def training_state(algorithm: nn.Module) -> dict[str, Any]:
@@ -41,7 +44,7 @@ def _pack_attributes(owner: object, parents: tuple[int, ...]) -> dict[str, Any]:
     packed = {
         name: _pack(value, (*parents, id(owner)))
         for name, value in vars(owner).items()
-        if name not in _MODULE_INTERNALS
+        if name not in _NOT_STATE
     }
     return {name: value for name, value in packed.items() if value[0] != "skipped"}
 
@@ -92,7 +95,8 @@ def _unpack(current: Any, packed: tuple[str, Any], device: torch.device) -> Any:
             return tuple(new) if isinstance(current, tuple) else new
         case "object", attributes if current is not None:
             for name, item in attributes.items():
-                setattr(current, name, _unpack(getattr(current, name, None), item, device))
+                if name not in _SET_BY_THE_RUN:  # older checkpoints hold total_steps
+                    setattr(current, name, _unpack(getattr(current, name, None), item, device))
         case (("stateful" | "object"), _):
             raise UserError("cannot resume: the algorithm builds part of its state after __init__")
     return current

@@ -9,7 +9,7 @@ from torch import Tensor
 from domainbed.datasets.splits import Split
 from domainbed.engine.runtime import Runtime
 
-_SHARE_OF_FREE_MEMORY = 0.3  # the rest is left to training
+_SHARE_OF_SPARE_MEMORY = 0.4  # the rest is for evaluation, a translator and fragmentation
 _UPLOAD_CHUNK = 1024
 
 
@@ -24,7 +24,7 @@ class ImageStore:
         self._batch_size = batch_size or runtime.inference_batch_size(height * width)
         self._resident: Tensor | None = None
         size = sum(images.nbytes for images in domains.values())
-        if runtime.on_gpu and size < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info()[0]:
+        if runtime.on_gpu and size < _SHARE_OF_SPARE_MEMORY * runtime.spare_bytes():
             self.move_to_device()
 
     def move_to_device(self) -> None:

@@ -1,9 +1,32 @@
 """What every featurizer shares."""
 
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from domainbed.core.distributed import world
 from munit.precision import MixedPrecision, autocast
+
+# There, CUDA's gradient of a padded average pool ignores the padding if channels are last.
+_POOLS_WRONGLY = torch.__version__ < "2.14.1"
+
+
+class _ChannelsFirstPooling(TorchFunctionMode):
+    """The function is intercepted because some backbones call it directly, with no module."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is F.avg_pool2d:
+            padding = args[3] if len(args) > 3 else kwargs.get("padding", 0)
+            if padding not in (0, (0, 0)):
+                args = (args[0].contiguous(), *args[1:])
+        return function(*args, **kwargs)
 
 
 class FeatureNetwork(MixedPrecision):
@@ -19,7 +42,8 @@ class FeatureNetwork(MixedPrecision):
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
-        with autocast(x, self.autocast_dtype):
+        pooling = _ChannelsFirstPooling() if _POOLS_WRONGLY and not x.is_cpu else nullcontext()
+        with autocast(x, self.autocast_dtype), pooling:
             return self.features(x).to(x.dtype)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.base import Dropout, FeatureNetwork
+from munit.precision import in_format_of
 
 
 class MLP(nn.Module):
@@ -48,7 +49,8 @@ class MNIST_CNN(FeatureNetwork):
         convolutions = self.conv1, self.conv2, self.conv3, self.conv4
         norms = self.bn0, self.bn1, self.bn2, self.bn3
         for convolve, normalise in zip(convolutions, norms, strict=True):
-            x = normalise(convolve(x).relu_())
+            x = convolve(x).relu_()
+            x = in_format_of(x, normalise(x))
         # Not x.mean(), whose gradient comes back channels-first and is copied at every layer.
         return F.avg_pool2d(x, x.shape[2:]).flatten(1)
 

@@ -7,8 +7,9 @@ import torch
 
 from benchmarks.inputs import switching_at
 from domainbed.algorithms import ALGORITHMS
+from domainbed.engine.graphs import StepGraph
 from domainbed.engine.runtime import Runtime
-from domainbed.engine.steps import CapturedStep, Stepper
+from domainbed.engine.steps import Stepper
 from domainbed.runs.munit.training import TranslatorRecipe
 from domainbed.tasks.translation import TranslationTask
 from munit import load_config
@@ -56,9 +57,11 @@ def make_task(request, on_tree, tiny_config, tmp_path):
     return make
 
 
-def losses(task, steps=11):
+def losses(task, steps=13):
     take_step = Stepper(task)
-    return [{name: float(term) for name, term in take_step(n).items()} for n in range(steps)]
+    recorded = [{name: float(term) for name, term in take_step(n).items()} for n in range(steps)]
+    assert take_step.path()["fallbacks"] == []  # or the safety net would hide a fault
+    return recorded
 
 
 def assert_follows(fast, eager, tolerance):
@@ -99,9 +102,8 @@ def test_replays_of_an_emulated_graph_equal_plain_steps(make_task, kind, monkeyp
 )
 def test_the_emulated_graph_refuses_what_a_real_one_would_get_wrong(monkeypatch, draw, complaint):
     emulate_graphs(monkeypatch)
-    step = CapturedStep(lambda x: {"value": x * draw(x)})
     with pytest.raises(AssertionError, match=complaint):
-        list(map(step, torch.ones(5, 1)))
+        StepGraph().capture(lambda x: {"value": x * draw(x)}, [torch.ones(1)])
 
 
 @pytest.mark.parametrize("kind", ["MBDG", "MUNIT", "DANN_UNet", "ARM", "DANN penalised"])
@@ -143,9 +145,12 @@ def test_every_replay_draws_fresh_styles_and_augmentations(make_task, gpu_path):
         styled = task.inputs.translated(task.translator, task.inputs(images))
         return {"augmented": minibatches[0][0], "styled": styled}
 
-    replay = CapturedStep(draw)
+    graph = StepGraph()
+    while not graph.is_warm:
+        graph.warm_up(draw, batch)
+    graph.capture(draw, batch)
     for name in ("augmented", "styled"):
-        outputs = torch.stack([replay(*batch)[name].clone() for _ in range(8)])
+        outputs = torch.stack([graph.replay(batch)[name].clone() for _ in range(8)])
         assert len(outputs.unique(dim=0)) == 8
 
 
@@ -156,7 +161,7 @@ def test_deterministic_replays_equal_plain_calls_so_resuming_is_exact(
     flags = with_hparams(on_tree, backbone="wide_resnet") | {"deterministic": True, "steps": 12}
     run_train(tmp_path / "replayed", **flags)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another cache"))
-    monkeypatch.setattr(CapturedStep, "WARM_UP_CALLS", 100)
+    monkeypatch.setattr(StepGraph, "WARM_UP_CALLS", 100)
     run_train(tmp_path / "called", **flags)
     assert computed_records(tmp_path / "replayed") == computed_records(tmp_path / "called")
     assert_same_models(tmp_path / "replayed", tmp_path / "called")
