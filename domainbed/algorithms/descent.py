@@ -6,23 +6,32 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import SGD, Adadelta, Adam, Optimizer
+from torch.optim import SGD, Adadelta, Adam, AdamW, Optimizer
 
 from domainbed.core.distributed import world
-from domainbed.hyperparameters import Hparam, Hparams, power
+from domainbed.hyperparameters import Hparam, Hparams, one_of, power
 
-OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {"adam": Adam, "sgd": SGD, "adadelta": Adadelta}
+OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
+    "adam": Adam,
+    "adamw": AdamW,
+    "sgd": SGD,
+    "adadelta": Adadelta,
+}
+_SCHEDULE = {
+    "lr_schedule": Hparam("constant", form=one_of("constant", "cosine")),
+    "warmup_steps": Hparam(0),
+}
 
 
 def optimisation_hparams(small_images: bool) -> dict[str, Hparam]:
-    """DomainBed's two search spaces."""
+    """DomainBed's two search spaces, and the schedule."""
     if small_images:
-        return {
+        return _SCHEDULE | {
             "lr": Hparam(1e-3, power(10, -4.5, -2.5), above=0),
             "weight_decay": Hparam(0.0),
             "batch_size": Hparam(64, power(2, 3, 9), minimum=1),
         }
-    return {
+    return _SCHEDULE | {
         "lr": Hparam(5e-5, power(10, -5, -3.5), above=0),
         "weight_decay": Hparam(0.0, power(10, -6, -2)),
         "batch_size": Hparam(32, power(2, 3, 5.5), minimum=1),
@@ -38,7 +47,7 @@ def make_optimizer(
     """`overrides` replace the hyperparameters `optimizer`, `lr`, `weight_decay` or `momentum`."""
     settings = {"optimizer": "adam"} | hparams | overrides
     options = {"lr": settings["lr"], "weight_decay": settings["weight_decay"]}
-    if settings["optimizer"] == "adam":
+    if settings["optimizer"] in ("adam", "adamw"):
         options["betas"] = betas
     elif settings["optimizer"] == "sgd":
         options["momentum"] = settings["momentum"]
@@ -89,7 +98,8 @@ def restart(optimizer: Optimizer, lr: float) -> None:
     """Forget all moments, as a new optimizer would."""
     optimizer.state.clear()
     for group in optimizer.param_groups:
-        group.update(lr=lr, initial_lr=lr)
+        group["initial_lr"] = lr
+        _set_rate(group, 1)
 
 
 def floating_state(module: nn.Module) -> list[Tensor]:
@@ -99,11 +109,27 @@ def floating_state(module: nn.Module) -> list[Tensor]:
 
 
 def scale_learning_rates(optimizer: Optimizer, factor: Tensor) -> None:
+    """Relative to the initial rates, and on top of the run's schedule."""
     for group in optimizer.param_groups:
-        rate = group.setdefault("initial_lr", group["lr"]) * factor
-        # A plain optimizer would wait for a rate on the GPU once for each parameter.
-        stays_a_tensor = rate.is_cpu or group.get("fused") or group.get("capturable")
-        group["lr"] = rate if stays_a_tensor else rate.item()
+        _set_rate(group, factor)
+
+
+def follow_schedule(optimizer: Optimizer, factor: Tensor | float) -> None:
+    """The loop calls this before each step of a run that has a schedule."""
+    for group in optimizer.param_groups:
+        group["schedule"] = factor
+        _set_rate(group, 1)
+
+
+def _set_rate(group: dict[str, Any], factor: Tensor | float) -> None:
+    rate = group.setdefault("initial_lr", group["lr"]) * factor
+    if "schedule" in group:
+        rate = rate * group["schedule"]
+    # A plain optimizer would wait for a rate on the GPU once for each parameter.
+    takes_tensors = group.get("fused") or group.get("capturable")
+    if isinstance(rate, Tensor) and not (rate.is_cpu or takes_tensors):
+        rate = rate.item()
+    group["lr"] = rate
 
 
 def cosine_decay(step: Tensor, total_steps: int) -> Tensor:

@@ -5,9 +5,12 @@ Such a run would otherwise end well, with the parent's result under the subclass
 
 import dis
 import inspect
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from types import CodeType
+
+from torch import nn
 
 from domainbed.core.errors import UserError
 from domainbed.core.plugins import is_outside
@@ -69,27 +72,40 @@ def refuse_unread_overrides(algorithm: object) -> None:
             )
 
 
+def reads_hparam(algorithm: type, name: str) -> bool:
+    """Whether the class's code from outside the package has this name in it, as text."""
+    return any(
+        instruction.opname == "LOAD_CONST" and instruction.argval == name
+        for _, instruction in _outside_code(algorithm)
+    )
+
+
 @cache
 def _takes_care_of(algorithm: type, name: str) -> bool:
     """The subclass's own code reads the name, or has a whole step of its own."""
-    reads: dict[str, set[str]] = {}
-    for base in filter(is_outside, algorithm.__mro__):
-        if base.__module__.partition(".")[0] in ("torch", "builtins"):
-            continue
-        for method, value in vars(base).items():
-            if code := getattr(inspect.unwrap(value), "__code__", None):
-                reads.setdefault(method, set()).update(_attributes_read(code))
+    reads: dict[str, set[str]] = defaultdict(set)
+    for method, instruction in _outside_code(algorithm):
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+            reads[method].add(instruction.argval)
     if "train_step" in reads and not reads["train_step"] & _STEPS:
         return True
     return any(name in read for method, read in reads.items() if method != name)
 
 
-def _attributes_read(code: CodeType) -> Iterator[str]:
+def _outside_code(algorithm: type) -> Iterator[tuple[str, dis.Instruction]]:
+    """By method. It is bytecode, because a class made in a notebook has no source to read."""
+    for base in algorithm.__mro__:
+        if is_outside(base) and base not in nn.Module.__mro__:
+            for method, value in vars(base).items():
+                if code := getattr(inspect.unwrap(value), "__code__", None):
+                    yield from ((method, instruction) for instruction in _instructions(code))
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-            yield instruction.argval
-        elif isinstance(instruction.argval, CodeType):
-            yield from _attributes_read(instruction.argval)
+        yield instruction
+        if isinstance(instruction.argval, CodeType):
+            yield from _instructions(instruction.argval)
 
 
 class _LacksNameError(UserError, AttributeError):

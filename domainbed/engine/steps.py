@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from domainbed.algorithms.descent import optimizers_of
 from domainbed.algorithms.registry import is_capturable
 from domainbed.algorithms.scheduled import Scheduled
+from domainbed.algorithms.schedules import RateSchedule
 from domainbed.core.distributed import rehearsing, world
 from domainbed.core.errors import UserError
 from domainbed.core.restart import restart_if_command
@@ -45,6 +46,7 @@ class Stepper:
         """`on_failed_capture` must make the next attempt at this run pass `may_capture=False`."""
         self._task, self._algorithm = task, task.algorithm
         self._on_failed_capture = on_failed_capture
+        self._schedule = RateSchedule(task.algorithm, task.runtime.device)
         self._queued: deque[torch.cuda.Event] = deque()
         self._graphs: dict[Hashable, StepGraph] = {}
         self._phases_seen: set[Hashable] = set()
@@ -83,6 +85,7 @@ class Stepper:
     def __call__(self, step: int) -> dict[str, Any]:
         seed_everything(self._task.seed, "step", step)
         batch, update = self._task.fetch(step), partial(self._update, step)
+        self._schedule.move_to(step)
         phase = self._phase(batch)
         if phase not in self._phases_seen:
             self._phases_seen.add(phase)
@@ -107,6 +110,7 @@ class Stepper:
 
     def _update(self, step: int, *batch: Tensor) -> dict[str, Any]:
         self._set_steps_taken(step)  # a step may be taken more than once
+        self._schedule.apply()
         return self._algorithm.update(*self._task.prepare(*batch))
 
     def _set_steps_taken(self, count: int) -> None:
