@@ -1,13 +1,43 @@
-"""Domain generalization under DomainBed's protocol. Importing this does not import torch."""
+"""Domain generalization under DomainBed's protocol.
+
+Each command is also a function here. It takes the flags' names as keywords, with Python values, and
+raises `UserError` for bad input. Importing this does not import torch.
+"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from domainbed import config
+from domainbed.core.errors import UserError as UserError
 from domainbed.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from domainbed.models import Classifier
     from domainbed.models.segmenter import Segmenter
+
+
+def train(**flags: Any) -> dict[str, Any]:
+    """Train or resume a run, and return what its `summary.json` holds.
+
+    `algorithm` and `dataset` may be classes, and the hyperparameter `translator` a function.
+    """
+    from domainbed import runs
+
+    return runs.train(config.TrainConfig.from_values(flags))
+
+
+def train_munit(**flags: Any) -> dict[str, Any]:
+    """Train a MUNIT translator, and return its measures and the `path` of its model."""
+    from domainbed.runs.munit import command
+
+    return command.train_munit(config.MunitConfig.from_values(flags))
+
+
+def predict(**flags: Any) -> None:
+    """Write masks for scans, or a table of classes for images."""
+    from domainbed.evaluation import prediction
+
+    prediction.predict(config.PredictConfig.from_values(flags))
 
 
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":

@@ -19,32 +19,39 @@ def mean(values: Sequence[float]) -> float:
 
 @dataclass(frozen=True)
 class Rule:
-    """The best mean of some recorded scores, and of several the earliest. With none, the last."""
+    """The best mean of some recorded scores, or with none the last record.
+
+    A tie goes to the lower loss, where a run has recorded that, and then to the earlier step.
+    """
 
     name: str
     column: str = ""
     keys: tuple[str, ...] = ()
+    loss_keys: tuple[str, ...] = ()
 
     def score(self, record: Record) -> float | None:
         return mean([record[key] for key in self.keys]) if self.keys else None
 
     def select(self, records: Sequence[Record]) -> Record:
-        return (
-            max(records, key=lambda record: self.score(record) or 0) if self.keys else records[-1]
-        )
+        if not self.keys:
+            return records[-1]
+        loss_keys = [key for key in self.loss_keys if key in records[0]]
+        return max(records, key=lambda r: (self.score(r), -sum(r[key] for key in loss_keys)))
 
 
 LAST_STEP = Rule("last step")
 
 
 def training_domain_validation(envs: Sequence[int], metric: str = "acc") -> Rule:
-    keys = tuple(f"env{env}_out_{metric}" for env in envs)
-    return Rule("training-domain validation", "validation", keys)
+    keys, losses = (tuple(f"env{env}_out_{name}" for env in envs) for name in (metric, "loss"))
+    return Rule("training-domain validation", "validation", keys, losses)
 
 
-def translated_validation(envs: Sequence[int]) -> Rule:
-    keys = tuple(f"env{env}_out_translated_acc" for env in envs)
-    return Rule("translated validation", "translated", keys)
+def translated_validation(envs: Sequence[int], metric: str = "acc") -> Rule:
+    keys, losses = (
+        tuple(f"env{env}_out_translated_{name}" for env in envs) for name in (metric, "loss")
+    )
+    return Rule("translated validation", "translated", keys, losses)
 
 
 class Score(NamedTuple):
@@ -58,45 +65,58 @@ class Score(NamedTuple):
 RecordsByHeldOut = dict[frozenset[int], list[Record]]
 
 
-def _best(rule: Rule, records: list[Record], env: int) -> Score | None:
+def _best(rule: Rule, records: list[Record], env: int, metric: str) -> Score | None:
     if not records or any(key not in records[0] for key in rule.keys):
         return None
     best = rule.select(records)
-    return Score(rule.score(best) or 0, best[f"env{env}_in_acc"], best["step"])
+    return Score(rule.score(best) or 0, best[f"env{env}_in_{metric}"], best["step"])
 
 
-def _by_training_domains(runs: RecordsByHeldOut, env: int, others: list[int]) -> Score | None:
-    return _best(training_domain_validation(others), runs.get(frozenset([env]), []), env)
+def _by_training_domains(
+    runs: RecordsByHeldOut, env: int, others: list[int], metric: str
+) -> Score | None:
+    return _best(
+        training_domain_validation(others, metric), runs.get(frozenset([env]), []), env, metric
+    )
 
 
-def _by_translations(runs: RecordsByHeldOut, env: int, others: list[int]) -> Score | None:
-    return _best(translated_validation(others), runs.get(frozenset([env]), []), env)
+def _by_translations(
+    runs: RecordsByHeldOut, env: int, others: list[int], metric: str
+) -> Score | None:
+    return _best(translated_validation(others, metric), runs.get(frozenset([env]), []), env, metric)
 
 
-def _by_leaving_one_out(runs: RecordsByHeldOut, env: int, others: list[int]) -> Score | None:
+def _by_leaving_one_out(
+    runs: RecordsByHeldOut, env: int, others: list[int], metric: str
+) -> Score | None:
     """Each training domain in turn is held out too, in a run of its own, and scored there."""
     left_out = [
-        {r["step"]: r[f"env{other}_in_acc"] for r in runs.get(frozenset([env, other]), [])}
+        {r["step"]: r[f"env{other}_in_{metric}"] for r in runs.get(frozenset([env, other]), [])}
         for other in others
     ]
     scores = [
-        Score(mean([by_step[r["step"]] for by_step in left_out]), r[f"env{env}_in_acc"], r["step"])
+        Score(mean([own[r["step"]] for own in left_out]), r[f"env{env}_in_{metric}"], r["step"])
         for r in runs.get(frozenset([env]), [])
         if all(r["step"] in by_step for by_step in left_out)
     ]
     return max(scores, key=lambda score: score.validation, default=None)
 
 
-def _by_oracle(runs: RecordsByHeldOut, env: int, others: list[int]) -> Score | None:
+def _by_oracle(runs: RecordsByHeldOut, env: int, others: list[int], metric: str) -> Score | None:
     last = runs.get(frozenset([env]), [])[-1:]
-    return _best(Rule("oracle", keys=(f"env{env}_out_acc",)), last, env)
+    return _best(Rule("oracle", keys=(f"env{env}_out_{metric}",)), last, env, metric)
 
 
 class Method(NamedTuple):
     """A way to choose a sweep's result: first each setting's step, then the best setting."""
 
     title: str
-    score: Callable[[RecordsByHeldOut, int, list[int]], Score | None]
+    choose: Callable[[RecordsByHeldOut, int, list[int], str], Score | None]
+
+    def score(
+        self, runs: RecordsByHeldOut, env: int, others: list[int], metric: str = "acc"
+    ) -> Score | None:
+        return self.choose(runs, env, others, metric)
 
 
 METHODS = {

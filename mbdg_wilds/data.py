@@ -1,20 +1,32 @@
 """A WILDS dataset in domainbed's terms: each official split is one decoded domain."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from domainbed.core.errors import UserError
+from domainbed.core.files import cache_folder, taking_turns
 from domainbed.datasets import Domain, MultipleDomainDataset, wilds_package
 from domainbed.datasets.cache import decode_once
 from domainbed.datasets.splits import Split, SplitDataset
+from mbdg_wilds import stand_in
+from mbdg_wilds.config import WildsConfig
 
 SHORT_EPOCH = 1000
 
 
 class WILDS(MultipleDomainDataset):
     INPUT_SHAPE = (3, 96, 96)
+    # The official recipes, and the original trainer's settings of MBDG.
+    OWN_DEFAULTS: ClassVar = {
+        "freeze_bn": False,
+        "data_augmentation": False,
+        "mbdg_gamma": 0.1,
+        "mbdg_dual_step_size": 0.01,
+        "mbdg_lam_dist": 0.5,
+    }
 
     def __init__(self, source: Any, image_size: int, short: bool) -> None:
         self.source = source
@@ -37,6 +49,17 @@ class WILDS(MultipleDomainDataset):
         return self.source.metadata_array.numpy()[self.indices[env], column]
 
 
+def load_dataset(config: WildsConfig) -> WILDS:
+    root = stand_in.build(config.dataset) if config.stand_in else config.data_root
+    turn = taking_turns(cache_folder() / "wilds", "downloading")
+    with turn if config.download else nullcontext():
+        source = wilds_package.open_dataset(
+            config.dataset, root, config.split_scheme, config.download
+        )
+    assert config.image_size is not None
+    return WILDS(source, config.image_size, config.short_epoch)
+
+
 class OfficialSplits(SplitDataset):
     """`train` trains, whole. Every other split is kept from the classifier and the translator."""
 
@@ -50,3 +73,18 @@ class OfficialSplits(SplitDataset):
         """In the official order."""
         env = self.dataset.domain_names.index(name)
         return Split(env, np.arange(len(self.dataset[env])))
+
+    def group_rows(self, name: str, field: str, predicted: np.ndarray) -> list[dict[str, Any]]:
+        """A split's accuracy for each value of a field of the metadata."""
+        split = self.whole(name)
+        groups, right = self.dataset.metadata(split.env, field), predicted == self.labels(split)
+        group_names = (self.dataset.source.metadata_map or {}).get(field)
+        return [
+            {
+                "split": name,
+                field: group_names[group] if group_names else group,
+                "count": int((groups == group).sum()),
+                "acc": right[groups == group].mean(),
+            }
+            for group in np.unique(groups)
+        ]

@@ -1,161 +1,218 @@
-"""From the trainer's flags to a finished run."""
+"""Epochs over the official training split, and the official metrics."""
 
-import argparse
+import shlex
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from domainbed import hparams_registry
-from domainbed.algorithms import ModelBased, algorithm_name
+import numpy as np
+from torch import Tensor
+
+from domainbed.algorithms import ERM, ModelBased
+from domainbed.algorithms.batch import Minibatches
+from domainbed.algorithms.descent import optimizers_of, scale_learning_rates
 from domainbed.core.distributed import world
-from domainbed.core.errors import UserError
-from domainbed.core.files import cache_folder, taking_turns
+from domainbed.core.errors import UserError, as_user_errors
+from domainbed.core.files import write_text
+from domainbed.core.metrics import Metric
+from domainbed.core.seeds import seed_hash
 from domainbed.core.transcript import transcript
 from domainbed.datasets import wilds_package
-from domainbed.engine.task import Schedule
-from domainbed.hyperparameters import Hparams, parse_hparams
-from domainbed.runs.classifier import ImageRun
-from mbdg_wilds import stand_in
-from mbdg_wilds.data import WILDS, OfficialSplits
-from mbdg_wilds.recipes import STAND_IN_HPARAMS, STAND_IN_TRANSLATOR
-from mbdg_wilds.task import WildsTask, training_parts
+from domainbed.datasets.sampling import EpochSampler, Sampler
+from domainbed.datasets.splits import Split
+from domainbed.engine.runtime import Runtime
+from domainbed.hparams_registry import Declarations
+from domainbed.hyperparameters import Hparams
+from domainbed.model_selection import Record, Rule
+from domainbed.models import MODEL_FILES
+from domainbed.reports.curves import Curve
+from domainbed.reports.spreadsheets import write_csv
+from domainbed.runs.classification import scoring
+from domainbed.runs.classification.images import ImageRun
+from domainbed.translators import Translator
+from domainbed.translators.stain import Stain
+from mbdg_wilds.config import WildsConfig
+from mbdg_wilds.data import OfficialSplits, load_dataset
+from mbdg_wilds.recipes import RECIPES
+from mbdg_wilds.resolution import declared_hparams, munit_paths, resolve
 
-# wilds' and the original trainer's ImageNet weights are torchvision's V1.
-_ARCHITECTURES = {
-    "densenet": "densenet121.tv_in1k",
-    "resnet18": "resnet18.tv_in1k",
-    "resnet50": "resnet50.tv_in1k",
-}
-_HPARAM_BY_FLAG = {
-    "optim": "optimizer",
-    "lr": "lr",
-    "momentum": "momentum",
-    "weight_decay": "weight_decay",
-    "pretrained": "pretrained",
-    "mbdg_gamma": "mbdg_gamma",
-    "mbdg_dual_step_size": "mbdg_dual_step_size",
-    "dual_var_init_val": "mbdg_dual_init",
-    "mbdg_static_lam_dist": "mbdg_lam_dist",
-    "mbdg_num_steps": "mbdg_num_translations",
-    "model_path": "mbdg_model_path",
-    "munit_config_path": "mbdg_config_path",
-}
-_FROM_RECIPE = {"lr_g": "lr", "lr_d": "lr", "weight_decay_g": "weight_decay"}  # DANN's
-_ORIGINAL_DEFAULTS = {"mbdg_gamma": 0.1, "mbdg_dual_step_size": 0.01, "mbdg_lam_dist": 0.5}
-# Of --hparams: what the flags decide, or the official recipe leaves out.
-_NOT_HPARAMS = {"batch_size", "backbone", "class_balanced", "data_augmentation", "lars", "swad"}
-_LIKE_DATASET = "Debug224"  # declares the hyperparameters of large images, and no others
+_VALIDATION_SPLITS = {"val": "OOD validation", "id_val": "validation"}
 
 
-class WildsRun(ImageRun):
+def prepare_run(config: WildsConfig, runtime: Runtime) -> "WildsRun":
+    return WildsRun(resolve(config), runtime)
+
+
+def train(config: WildsConfig) -> dict[str, Any]:
+    started = Runtime.started(
+        config.eager, config.deterministic, config.dist_backend, config.device
+    )
+    second_copy = config.logging_root and transcript(Path(config.logging_root).expanduser())
+    with as_user_errors(), started as runtime:
+        run = prepare_run(config, runtime)
+        with second_copy or nullcontext():
+            return run.obtain_translator() if config.translator_only else run.execute()
+
+
+class WildsRun(ImageRun[WildsConfig]):
+    QUICK_TRANSLATOR = "stain"
+
     data: OfficialSplits
-    # The batch size that counts is the global one, which is among the hyperparameters.
-    PLACES = ImageRun.PLACES | {
-        *("data_root", "download", "results_path", "logging_root", "log_interval", "batch_size"),
-        *("model_path", "munit_config_path", "distributed", "dist_backend", "local_rank"),
-    }
 
-    def __init__(self, args: argparse.Namespace) -> None:
-        given, self._argv = vars(args).pop("given"), vars(args).pop("argv")
-        args.algorithm = algorithm_name(vars(args).pop("train_alg"))
-        vars(args).update(
-            output_dir=args.results_path,
-            seed=args.trial_index,
-            task="domain_generalization",
-            selection="validation",
-            skip_model_save=False,
-            save_model_every_checkpoint=False,
-        )
-        super().__init__(args, args.dist_backend)
-        if self.algorithm_class.TASK != "classification":
-            raise UserError(f"{args.algorithm} is not a classifier")
-        if args.distributed and world().size == 1:
+    def __init__(self, config: WildsConfig, runtime: Runtime) -> None:
+        super().__init__(config, runtime)
+        if config.distributed and world().size == 1:
             raise UserError("--distributed needs several processes; start it with dist_launch.sh")
-        typed = self._read_hparams(given)
-        self.data = OfficialSplits(self._load_dataset(), args.trial_index)
-        self.dataset = self.data.dataset
-        self.find_translator(typed if issubclass(self.algorithm_class, ModelBased) else None)
-        if self.supply and args.delta_dim not in (None, self.supply.style_dim):
-            raise UserError(f"--delta-dim differs from the config's {self.supply.style_dim}")
-        if not args.translator_only:
-            self._build()
+        self.recipe, self.log_interval = RECIPES[config.dataset], config.log_interval
+        names = dict.fromkeys([self.recipe.metric, "acc_avg"])
+        self.metrics = [Metric(name, name) for name in names]
+        key = f"val/{self.recipe.metric}"
+        self.rules = {"validation": Rule("OOD validation", "OOD validation", (key,))}
 
-    def _build(self) -> None:
-        args, images = self.args, len(self.data.whole("train"))
-        parts = len(training_parts(self.data, self.algorithm_class))
-        self.hparams["batch_size"] = args.batch_size * world().size // parts
+        self.use_data(OfficialSplits(load_dataset(config), config.trial_seed))
+        if self.munit and config.delta_dim not in (None, self.munit.style_dim):
+            raise UserError(f"--delta-dim differs from the config's {self.munit.style_dim}")
+        if not config.translator_only:
+            self._parts = self._training_parts()
+            self._plan_epochs()
+            self.build_classifier(len(self._parts))
+
+    def declared_hparams(self) -> Declarations:
+        return declared_hparams(self.config, dict(self.config.hparams))
+
+    def munit_settings(self) -> Hparams:
+        return self.config.user_hparams | munit_paths(self.config)
+
+    def obtain_translator(self) -> dict[str, Any]:
+        if not (self.munit and self.translation):
+            raise UserError("this run needs no MUNIT translator")
+        self.munit.refuse_days_of_work(self.QUICK_TRANSLATOR)
+        self.translation.obtain()
+        return self.translation.report()
+
+    def _training_parts(self) -> list[Split]:
+        """The whole split for algorithms that ignore domains; otherwise a part for each domain."""
+        train = self.data.whole("train")
+        if self.algorithm_class is ERM or issubclass(self.algorithm_class, ModelBased):
+            return [train]
+        domains = self.data.dataset.metadata(train.env, self.recipe.domain_field)
+        return [Split(train.env, np.flatnonzero(domains == own)) for own in np.unique(domains)]
+
+    def _plan_epochs(self) -> None:
+        images, parts = len(self.data.whole("train")), len(self._parts)
+        self.hparams["batch_size"] = self.args["batch_size"] * world().size // parts
         images_per_step = self.hparams["batch_size"] * parts
         if not 0 < images_per_step <= images:
             raise UserError(
                 f"the global batch must hold from {parts} (one for each domain) to "
                 f"{images} images (the training split)"
             )
-        epoch = images // images_per_step
-        self.build_classifier(parts, Schedule(args.n_epochs * epoch, epoch, args.seed))
+        self.checkpoint_freq = images // images_per_step
+        self.steps = self.args["n_epochs"] * self.checkpoint_freq
+        self.pixels_per_step = images_per_step * self.args["image_size"] ** 2
 
-    def _read_hparams(self, given: list[str]) -> Hparams:
-        """Sets `hparams`, and returns those that flags decided."""
-        args, names = self.args, (self.args.algorithm, _LIKE_DATASET)
-        defaults = hparams_registry.default_hparams(*names)
-        typed = hparams_registry.checked_hparams(*names, parse_hparams(args.hparams))
-        if clashes := sorted(typed.keys() & {*_NOT_HPARAMS, *_HPARAM_BY_FLAG.values()}):
-            raise UserError(f"{clashes[0]} cannot be set through --hparams here; see --help")
-        flags = {"backbone": _ARCHITECTURES.get(args.architecture.lower(), args.architecture)}
-        for flag, name in _HPARAM_BY_FLAG.items():
-            if name in defaults and getattr(args, flag) is not None:
-                flags[name] = getattr(args, flag)
-            elif flag in given:  # the launchers pass every setting to every algorithm
-                print(f"Note: {args.algorithm} does not use --{flag.replace('_', '-')}")
-        for name, general in _FROM_RECIPE.items():
-            if name in defaults:
-                flags[name] = flags[general]
-        if args.stand_in and "mbdg_model_path" in defaults and not args.model_path:
-            flags.setdefault("mbdg_config_path", STAND_IN_TRANSLATOR)
-        typed = hparams_registry.checked_hparams(*names, flags) | typed
-        recipe = {name: value for name, value in _ORIGINAL_DEFAULTS.items() if name in defaults}
-        recipe |= {"freeze_bn": False, "data_augmentation": False}
-        self.hparams = defaults | recipe | (STAND_IN_HPARAMS if args.stand_in else {}) | typed
-        return typed
+    def augmentation(self) -> Translator | bool:
+        if not self.config.stain_jitter:
+            return False
+        strength, white = self.config.stain_jitter, self.hparams["stain_white"]
+        return Stain({"stain_strength": strength, "stain_white": white}).to(self.runtime.device)
 
-    def _load_dataset(self) -> WILDS:
-        args = self.args
-        root = stand_in.build(args.dataset) if args.stand_in else Path(args.data_root).expanduser()
-        turn = taking_turns(cache_folder() / "wilds", "downloading")
-        with turn if args.download else nullcontext():
-            source = wilds_package.open_dataset(
-                args.dataset, root, args.split_scheme, args.download
-            )
-        return WILDS(source, args.image_size, args.short_epoch)
+    def start(self) -> Self:
+        super().start()
+        parts, size = self._parts, self.hparams["batch_size"]
+        self.samplers: list[Sampler | EpochSampler] = [EpochSampler(parts[0], size, self.seed)]
+        if len(parts) > 1:
+            self.samplers = [Sampler(p, size, seed_hash(self.seed, k)) for k, p in enumerate(parts)]
+        return self
 
-    def task(self) -> WildsTask:
-        setup, translator = self.classifier_setup(
-            {
-                "synthetic": self.args.stand_in,
-                "split_scheme": self.args.split_scheme,
-                "replay": ["-m", "mbdg_wilds", *self._argv, "--results-path", "replay"],
-            }
-        )
-        return WildsTask(setup, self.data, translator)
+    def is_checkpoint(self, step: int) -> bool:
+        return (step + 1) % self.checkpoint_freq == 0  # the end of an epoch
 
-    def execute(self) -> dict[str, Any]:
-        if self.args.translator_only:
-            if self.supply is None:
-                raise UserError(f"{self.args.algorithm} needs no translator")
-            return self.supply.obtain()[1]
-        if self.args.logging_root is None:
-            return super().execute()
-        with transcript(Path(self.args.logging_root).expanduser()):
-            return super().execute()
+    def fetch(self, step: int) -> tuple[Tensor, ...]:
+        decay = np.array(self.args["lr_decay"] ** (step // self.checkpoint_freq), np.float32)
+        drawn = [sampler.draw(step) for sampler in self.samplers]
+        return *self.labelled_batch(drawn), self.runtime.upload(decay)
+
+    def prepare(self, *batch: Tensor) -> tuple[Minibatches, None]:
+        stored, labels, decay = batch
+        if self.config.lr_decay != 1:
+            for optimizer in optimizers_of(self.algorithm):
+                scale_learning_rates(optimizer, decay)
+        return self.minibatches(stored, labels, len(self.samplers)), None
+
+    def _logits(self, name: str) -> Tensor:
+        return self.predict_logits(self.inputs.store, self.data.whole(name))
+
+    def _official_metrics(self, name: str, predicted: np.ndarray) -> dict[str, float]:
+        dataset = self.data.dataset
+        indices = dataset.indices[self.data.whole(name).env]
+        return wilds_package.evaluate(dataset.source, indices, predicted)
+
+    def scores(self, step: int) -> Record:
+        record: Record = {"epoch": step // self.checkpoint_freq}
+        for name in _VALIDATION_SPLITS:
+            scores = self._official_metrics(name, self._logits(name).argmax(1).numpy())
+            record |= {f"{name}/{metric.name}": scores[metric.name] for metric in self.metrics}
+        return record
+
+    def score_keys(self) -> list[str]:
+        return [curve.key for curve in self.curves()]
+
+    def test_keys(self) -> dict[str, dict[str, str]]:
+        return {}  # only the selected epoch meets the test set
+
+    def validation_loss(self) -> float:
+        return scoring.loss(self._logits("val"), self.data.labels(self.data.whole("val")))
+
+    def has_learned(self, record: Record) -> bool:
+        labels = self.data.labels(self.data.whole("id_val"))
+        return bool(record["id_val/acc_avg"] > scoring.chance_level(labels, is_balanced=False))
+
+    def describe(self, record: Record) -> dict[str, float]:
+        return super().describe(record) | {"ID validation": record[f"id_val/{self.recipe.metric}"]}
+
+    def curves(self) -> list[Curve]:
+        return [
+            Curve(f"{name}/{metric.name}", kind, metric.name, colour)
+            for colour, metric in enumerate(self.metrics)
+            for name, kind in _VALIDATION_SPLITS.items()
+        ]
+
+    def needs_model(self, name: str) -> bool:
+        return name == MODEL_FILES["selected"]
+
+    def finish(self, records: list[Record], folder: Path) -> dict[str, Any]:
+        summary = super().finish(records, folder)
+        self.load_selected(folder)
+        dataset_name, results, rows = self.config.dataset, {}, []
+        (folder / dataset_name).mkdir(exist_ok=True)
+        for name in (self.dataset.domain_names[env] for env in self.data.test_envs):
+            predicted = self._logits(name).argmax(1).numpy()
+            seed = self.config.trial_seed
+            file = f"{dataset_name}_split:{name}_seed:{seed}_epoch:best_pred.csv"
+            write_text(folder / dataset_name / file, "".join(f"{label}\n" for label in predicted))
+            results[name] = self._official_metrics(name, predicted)
+            rows += self.data.group_rows(name, self.recipe.group_field, predicted)
+        write_csv(folder / "groups.csv", rows)
+        return summary | {
+            "epoch": summary["step"] // self.checkpoint_freq,
+            "test": {"test": results.pop("test")},
+            "other_splits": results,
+            "synthetic": self.config.stand_in,
+            "split_scheme": self.config.split_scheme,
+            "replay": shlex.split(self.config.command(output_dir="replay"))[1:],
+        }
 
     def print_plan(self) -> None:
-        args, schedule = self.args, self.schedule
+        config = self.config
+        data = f"a synthetic stand-in for {config.dataset}" if config.stand_in else config.dataset
         print(
-            f"{args.algorithm} on {'a synthetic stand-in for ' * args.stand_in}{args.dataset} "
-            f"({world().size} x {self.runtime.device.type}): {args.n_epochs} epoch(s) of "
-            f"{schedule.checkpoint_freq} steps"
+            f"{self.title} on {data} ({world().size} x {self.runtime.device.type}): "
+            f"{config.n_epochs} epoch(s) of {self.checkpoint_freq} steps"
         )
 
     def score_lines(self, summary: dict[str, Any]) -> list[str]:
-        metric, synthetic = summary["metric"], "synthetic " * summary["synthetic"]
-        score = summary["test"]["test"][metric]
-        return [f"Epoch {summary['epoch']}, {metric} on the {synthetic}OOD test set: {score:.1%}"]
+        metric = summary["metric"]
+        test_set = "synthetic OOD test set" if summary["synthetic"] else "OOD test set"
+        score = f"{summary['test']['test'][metric]:.1%}{self.caveat(summary)}"
+        return [f"Epoch {summary['epoch']}, {metric} on the {test_set}: {score}"]

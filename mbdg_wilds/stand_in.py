@@ -13,7 +13,7 @@ from PIL import Image
 from domainbed.core.files import cache_folder, taking_turns, write_text
 from domainbed.core.seeds import seed_hash
 from domainbed.datasets import wilds_package
-from mbdg_wilds.stain import EOSIN, HAEMATOXYLIN
+from domainbed.translators.stain import EOSIN, HAEMATOXYLIN
 
 # Share of the patches, share of tumours, and strength of haematoxylin and eosin.
 _HOSPITALS = (

@@ -7,7 +7,7 @@ from PIL import Image
 
 from domainbed.datasets.mnist import read_embedded_digits
 from tests.file_server import FileServer
-from tests.helpers import TINY_TRANSLATOR, make_image_tree
+from tests.helpers import RUNTIMES, TINY_TRANSLATOR, make_image_tree
 
 
 def pytest_collection_modifyitems(items):
@@ -23,7 +23,8 @@ def isolated(request, tmp_path, monkeypatch):
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     torch.manual_seed(0)
-    yield
+    with RUNTIMES:
+        yield
     torch.use_deterministic_algorithms(False)
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,14 @@ from PIL import Image
 
 from domainbed import runs
 from domainbed.algorithms import ALGORITHMS, get_algorithm_class
+from domainbed.engine.runtime import Runtime
 from domainbed.scripts import common, train
-from mbdg_wilds import flags as wilds_flags
-from mbdg_wilds.run import WildsRun
+from mbdg_wilds import __main__ as wilds_trainer
+from mbdg_wilds import run as wilds_run
 from tests import processes
 
 GOLDEN = Path(__file__).with_name("golden")  # numbers from the original tools
+RUNTIMES = ExitStack()
 CLASSIFIERS = [name for name in ALGORITHMS if get_algorithm_class(name).TASK == "classification"]
 TINY_TRANSLATOR = """
 max_iter: 4
@@ -58,8 +61,15 @@ def with_hparams(flags, **hparams):
     return flags | {"hparams": flags.get("hparams", {}) | hparams}
 
 
+def start_runtime(config):
+    """Until the end of the test."""
+    started = Runtime.started(config.eager, config.deterministic, device=config.device)
+    return RUNTIMES.enter_context(started)
+
+
 def prepare_run(output_dir, **flags):
-    return runs.prepare_run(train.parse_args(as_argv(flags | {"output_dir": output_dir})))
+    config = train.parse_args(as_argv(flags | {"output_dir": output_dir}))
+    return runs.prepare_run(config, start_runtime(config))
 
 
 def run_train(output_dir, **flags):
@@ -129,12 +139,17 @@ def file_contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def prepare_wilds(results_path, **flags):
+def wilds_config(results_path, **flags):
     small = {"architecture": "mnist_cnn", "image_size": 16, "n_epochs": 1, "batch_size": 16}
     flags = with_hparams(small | flags, cnn_width=8) | {"results_path": results_path}
     argv = as_argv({name.replace("_", "-"): value for name, value in flags.items()})
-    return WildsRun(wilds_flags.parse_args(argv))
+    return wilds_trainer.parse_args(argv)
+
+
+def prepare_wilds(results_path, **flags):
+    config = wilds_config(results_path, **flags)
+    return wilds_run.prepare_run(config, start_runtime(config))
 
 
 def run_wilds(results_path, **flags):
-    return prepare_wilds(results_path, **flags).execute()
+    return wilds_run.train(wilds_config(results_path, **flags))

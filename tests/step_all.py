@@ -26,7 +26,7 @@ def step_all(tree):
         hparams = {"image_size": 16, "cnn_width": 16, "mlp_width": 16, "batch_size": 6}
         hparams |= switching_at(1, name) | own
         flags = flags | {"dataset": "ImageFolder", "data_dir": tree, "algorithm": name}
-        task = prepare_run("unused", **flags, hparams=hparams).task()
+        task = prepare_run("unused", **flags, hparams=hparams).start()
         results[case] = list(map(Stepper(task), range(3))), task.algorithm.state_dict()
     return results
 

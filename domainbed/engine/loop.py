@@ -9,10 +9,12 @@ from itertools import count, takewhile
 from typing import Any
 
 import torch
+from tqdm import tqdm
 
 from domainbed.core.distributed import leader_only
 from domainbed.core.errors import UserError
 from domainbed.core.progress import Progress
+from domainbed.engine.forecast import Forecast
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import seed_everything
 from domainbed.engine.steps import Stepper
@@ -55,33 +57,37 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     records, state = folder.rewind_to_checkpoint()
     if records:
         task.restore(state)
-        _keep(task, records, folder)
+        _save_progress(task, records, folder)
         print(f"Resuming after step {records[-1]['step']}")
     del state
 
     task.algorithm.train()
     take_step, averages = Stepper(task), _Averages()
     first_step = records[-1]["step"] + 1 if records else 0
+    forecast = Forecast(task)
     with Progress(task.title, first_step, task.steps) as progress:
         # An evaluation may end the run, by lowering `task.steps`.
         for step in takewhile(lambda step: step < task.steps, count(first_step)):
             averages.add(take_step(step), step)
             progress.advance()
+            if line := forecast.after_step(step):
+                tqdm.write(line)
             if task.is_checkpoint(step):
                 records.append({"step": step, **averages.read(step), **_evaluate(task, step)})
                 folder.add_checkpoint(records, task.state())
-                _keep(task, records, folder)
+                _save_progress(task, records, folder)
                 progress.print_row(step, task.describe(records[-1]))
                 averages = _Averages()
+                forecast.after_checkpoint()
             elif task.log_interval and (step + 1) % task.log_interval == 0:
                 progress.print_aside(step, averages.read(step))
     return _finish(task, records, folder)
 
 
 @leader_only
-def _keep(task: Task, records: list[Record], folder: RunFolder) -> None:
+def _save_progress(task: Task, records: list[Record], folder: RunFolder) -> None:
     with _inference(task):
-        task.keep(records, folder.path)
+        task.save_progress(records, folder.path)
 
 
 @leader_only

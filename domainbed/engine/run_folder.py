@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,11 @@ from domainbed.core.distributed import leader_only
 from domainbed.core.errors import UserError
 from domainbed.core.files import write_json, write_text
 
-RUN_FORMAT = 1
+Identity = dict[str, Any]
+
+RUN_FORMAT = 2
+_NOT_COMPARED = ("format", "given")
+_SECONDS_FOR_A_LOOK = 1  # a sweep's `status` holds the lock for a moment
 _RESULT_PATTERNS = (
     "results.jsonl",
     "done",
@@ -27,12 +31,31 @@ _RESULT_PATTERNS = (
 )
 
 
-class RunFolder:
-    """`configuration` is all that decides the results. A folder only ever serves one."""
+def stored_identity(folder: Path) -> Identity | None:
+    """What `run.json` holds, or None if the folder has no results to keep."""
+    if not any(any(folder.glob(pattern)) for pattern in _RESULT_PATTERNS):
+        return None
+    try:
+        stored = json.loads((folder / "run.json").read_bytes())
+        version = stored["format"]
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        raise UserError(f"{folder} holds other results; choose another folder") from None
+    if version > RUN_FORMAT:
+        raise UserError(f"{folder} is from a newer version of this package")
+    return stored
 
-    def __init__(self, path: Path, configuration: dict[str, Any]) -> None:
-        self.path = path
-        self._configuration = json.loads(json.dumps({"format": RUN_FORMAT, **configuration}))
+
+class RunFolder:
+    """`identity` is all that decides the results. A folder only ever serves one."""
+
+    def __init__(
+        self,
+        path: Path,
+        identity: Identity,
+        read_stored: Callable[[Path], Identity | None] = stored_identity,
+    ) -> None:
+        self.path, self._read_stored = path, read_stored
+        self._identity = json.loads(json.dumps({"format": RUN_FORMAT, **identity}))
         self._results = path / "results.jsonl"
         self._checkpoint = path / "checkpoint.pt"
 
@@ -44,30 +67,24 @@ class RunFolder:
 
     @leader_only
     def _claim(self, locks: ExitStack) -> None:
-        self._refuse_other_results()  # before the lock file is made, so as to leave no trace
+        self.refuse_other_results()  # before the lock file is made, so as to leave no trace
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            locks.enter_context(FileLock(self.path / ".lock").acquire(blocking=False))
+            locks.enter_context(FileLock(self.path / ".lock").acquire(timeout=_SECONDS_FOR_A_LOOK))
         except Timeout:
             raise UserError(f"another run is using {self.path}") from None
-        self._refuse_other_results()
-        if not self._has_results():
-            self.write_configuration()
+        self.refuse_other_results()
+        if stored_identity(self.path) is None:
+            self.write_identity()
 
-    def write_configuration(self) -> None:
-        write_json(self.path / "run.json", self._configuration)
+    def write_identity(self) -> None:
+        write_json(self.path / "run.json", self._identity)
 
-    def _has_results(self) -> bool:
-        return any(any(self.path.glob(pattern)) for pattern in _RESULT_PATTERNS)
-
-    def _refuse_other_results(self) -> None:
-        if not self._has_results():
+    def refuse_other_results(self) -> None:
+        if (stored := self._read_stored(self.path)) is None:
             return
-        try:
-            stored = json.loads((self.path / "run.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            raise UserError(f"{self.path} holds other results; choose another folder") from None
-        if difference := next(_differences(stored, self._configuration), None):
+        stored = stored | {key: self._identity.get(key) for key in _NOT_COMPARED}
+        if difference := next(_differences(stored, self._identity), None):
             raise UserError(
                 f"{self.path} holds another configuration ({difference}); choose another folder"
             )

@@ -59,7 +59,8 @@ class Stepper:
         if is_capturable(type(self._algorithm)):
             self._algorithm.keep_terms_on_device = True
             self._tune_optimizers()
-            self._captures = may_capture and is_alone and task.runtime.captures
+            can_capture = is_alone and task.is_capturable and task.runtime.captures
+            self._captures = may_capture and can_capture
             pixels = task.steps * task.pixels_per_step
             if self._algorithm.COMPILABLE and task.runtime.compiling_pays(pixels):
                 modules = task.modules_to_compile()

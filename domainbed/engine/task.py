@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +14,18 @@ from domainbed.engine.state import restore_state, training_state
 from domainbed.model_selection import Record
 
 
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    checkpoint_freq: int
-    seed: int
-
-
 class Task(ABC):
     """A task supplies batches and an evaluation; its algorithm supplies the step."""
 
     title: str
+    algorithm: Algorithm
+    runtime: Runtime
+    seed: int
+    steps: int
+    checkpoint_freq: int
     pixels_per_step: int
     log_interval: int | None = None
-
-    def __init__(self, algorithm: Algorithm, runtime: Runtime, schedule: Schedule) -> None:
-        self.algorithm, self.runtime = algorithm, runtime
-        self.steps, self.checkpoint_freq = schedule.steps, schedule.checkpoint_freq
-        self.seed = schedule.seed
-        algorithm.total_steps = schedule.steps
+    is_capturable = True  # whether `prepare` and the translator can be replayed as a graph
 
     def is_checkpoint(self, step: int) -> bool:
         return step % self.checkpoint_freq == 0 or step == self.steps - 1
@@ -68,7 +60,7 @@ class Task(ABC):
         """The scores worth showing as the run goes, under names for people."""
 
     @abstractmethod
-    def keep(self, records: list[Record], folder: Path) -> None:
+    def save_progress(self, records: list[Record], folder: Path) -> None:
         """Write what the newest record calls for. Called again on resume, with the same weights."""
 
     @abstractmethod

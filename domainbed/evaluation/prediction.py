@@ -1,6 +1,5 @@
 """A run of `predict`: masks for scans, or a table of classes for images."""
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 import torch
 
 from domainbed import models
-from domainbed.core.errors import UserError
+from domainbed.config import PredictConfig
+from domainbed.core.errors import UserError, as_user_errors
 from domainbed.core.files import refuse_to_replace
 from domainbed.datasets.base import to_pixels
 from domainbed.datasets.cache import decode_files
@@ -18,23 +18,30 @@ from domainbed.engine.runtime import Runtime
 from domainbed.reports.spreadsheets import write_csv
 
 
-def predict(args: argparse.Namespace) -> None:
-    source, output = Path(args.input).expanduser(), Path(args.output).expanduser()
+def predict(config: PredictConfig) -> None:
+    with (
+        as_user_errors(),
+        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+    ):
+        _predict(config, runtime)
+
+
+def _predict(config: PredictConfig, runtime: Runtime) -> None:
+    source, output = Path(config.input).expanduser(), Path(config.output).expanduser()
     if not source.exists():
         raise UserError(f"{source} does not exist")
-    runtime = Runtime.start(args.eager, args.deterministic)
-    model = runtime.place(models.load(args.run_dir, args.weights))
+    model = runtime.place(models.load(config.run_dir, config.weights))
     if not isinstance(model, models.Classifier):
         from domainbed.evaluation.masks import write_masks  # only scans need SimpleITK
 
-        write_masks(model, source, output, args.npy_spacing, args.overwrite)
+        write_masks(model, source, output, list(config.npy_spacing or ()) or None, config.overwrite)
         return
     if not model.takes_pixels or model.input_shape[1] != model.input_shape[2]:
         raise UserError("this model's dataset prepares its own inputs; use domainbed.load instead")
     files = image_files(source) if source.is_dir() else [str(source)]
     if not files:
         raise UserError(f"there are no images in {source}")
-    refuse_to_replace(output, [source], args.overwrite)
+    refuse_to_replace(output, [source], config.overwrite)
     output.parent.mkdir(parents=True, exist_ok=True)
     write_csv(output, _rows(files, model.class_names, _probabilities(model, files, runtime)))
     print(f"Wrote the classes of {len(files)} image(s) to {output}")

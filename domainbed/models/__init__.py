@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor, nn
 
+from domainbed import hparams_registry
 from domainbed.algorithms import Algorithm, get_algorithm_class
 from domainbed.core.checkpoints import load_checkpoint, save_checkpoint
 from domainbed.core.errors import UserError
 from domainbed.core.names import require_name
+from domainbed.hyperparameters import Hparams
 from munit.pixels import PixelRange
 
 if TYPE_CHECKING:
@@ -62,11 +64,13 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
         content = _from_domainbed(content)
     elif content["format"] != MODEL_FORMAT:
         raise UserError(f"{path} is not in format {MODEL_FORMAT}, the one that this version reads")
-    algorithm = get_algorithm_class(content["args"]["algorithm"])(
+    algorithm_class = get_algorithm_class(content["args"]["algorithm"])
+    hparams = _former_hparams(algorithm_class) | content["model_hparams"]
+    algorithm = algorithm_class(
         content["model_input_shape"],
         content["model_num_classes"],
         content["model_num_domains"],
-        content["model_hparams"] | {"pretrained": False},  # every weight is in the file
+        hparams | {"pretrained": False},  # every weight is in the file
     )
     stored = content["model_dict"]
     try:
@@ -78,6 +82,13 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
 
         return Segmenter(algorithm, content["step"]).eval()
     return Classifier(algorithm, content).eval()
+
+
+def _former_hparams(algorithm_class: type[Algorithm]) -> Hparams:
+    """For those that are newer than a file."""
+    dataset = "Volumes" if algorithm_class.TASK == "segmentation" else "ImageFolder"
+    declared = hparams_registry.declared_hparams(algorithm_class, dataset)
+    return {name: hparam.value_when_not_stored for name, hparam in declared.items()}
 
 
 def _model_file(run: Path, weights: str) -> Path:

@@ -1,6 +1,5 @@
 """The picture of a run."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +13,6 @@ from domainbed.core.files import replacing
 Records = Sequence[dict[str, Any]]
 _TITLES = {"loss": "Loss", "dist_reg": "Divergence", "dual_var": "Dual variable"}
 _LINES = {"held out": "-", "OOD validation": "-", "validation": "--", "translated": ":"}
-_NOT_A_TERM = re.compile(
-    r"step|step_time|epoch|mem_gb|hparams|args|env\d+_.*_(acc|dice)|(id_)?val/.*"
-)
 
 
 class Curve(NamedTuple):
@@ -26,17 +22,16 @@ class Curve(NamedTuple):
     colour: int
 
 
-def term_names(record: dict[str, Any]) -> list[str]:
-    """The keys that came from the algorithm's `update`."""
-    return [key for key in record if not _NOT_A_TERM.fullmatch(key)]
-
-
 def plot_curves(
-    records: Records, metric: str, curves: Sequence[Curve], selected_step: int, path: Path
+    records: Records,
+    terms: Sequence[str],
+    metric: str,
+    curves: Sequence[Curve],
+    selected_step: int,
+    path: Path,
 ) -> None:
     """One panel for each term that the algorithm returned, and one for the scores."""
-    keys = {key for record in records for key in term_names(record)}
-    terms = [key for key in _TITLES if key in keys] + sorted(keys - set(_TITLES))
+    terms = [key for key in _TITLES if key in terms] + sorted(set(terms) - set(_TITLES))
     rows = len(terms) // 2 + 1
     figure = Figure(figsize=(11, 3.6 * rows), layout="constrained")
     *term_panels, score_panel = (
@@ -54,7 +49,7 @@ def plot_curves(
         style = {"color": f"C{colour}", "linestyle": _LINES[kind], "label": f"{kind}: {domain}"}
         _plot(score_panel, records, key, **style)
     score_panel.axvline(selected_step, color="grey", label="selected step")
-    score_panel.set_title(metric)
+    score_panel.set_title(metric[0].upper() + metric[1:])
     plain_legend(score_panel.legend(fontsize="small", ncols=2))
     save_figure(figure, path)
 

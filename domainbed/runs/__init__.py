@@ -1,20 +1,31 @@
-"""From the flags of a command to a finished run."""
+"""From a configuration to a finished run. Each kind of run is one folder."""
 
-import argparse
+import pkgutil
+from typing import Any
 
-from domainbed.algorithms import algorithm_name, get_algorithm_class
+from domainbed.algorithms import get_algorithm_class
+from domainbed.config import TrainConfig
+from domainbed.core.errors import as_user_errors
+from domainbed.engine.runtime import Runtime
 from domainbed.runs.base import Run
-from domainbed.runs.classifier import ClassifierRun
-from domainbed.runs.flags import resolve_data_flags
+from domainbed.runs.resolution import resolve
+
+# By an algorithm's TASK. They are imported when needed, since each has libraries of its own.
+KINDS = {
+    "classification": "domainbed.runs.classification.run:ClassificationRun",
+    "segmentation": "domainbed.runs.segmentation.run:SegmentationRun",
+}
 
 
-def prepare_run(args: argparse.Namespace) -> Run:
-    """The run that `train`'s flags describe, checked and ready to execute."""
-    args.algorithm = algorithm_name(args.algorithm)
-    task = get_algorithm_class(args.algorithm).TASK
-    resolve_data_flags(args, args.algorithm, task)
-    if task == "segmentation":
-        from domainbed.runs.segmenter import SegmenterRun  # only scans need SimpleITK
+def prepare_run(config: TrainConfig, runtime: Runtime) -> Run[Any]:
+    """A run that has passed every check and has written nothing, apart from caches."""
+    kind = pkgutil.resolve_name(KINDS[get_algorithm_class(config.algorithm).TASK])
+    return kind(resolve(config, kind), runtime)
 
-        return SegmenterRun(args)
-    return ClassifierRun(args)
+
+def train(config: TrainConfig) -> dict[str, Any]:
+    with (
+        as_user_errors(),
+        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+    ):
+        return prepare_run(config, runtime).execute()

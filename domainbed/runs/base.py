@@ -1,149 +1,304 @@
-"""What every run of `train` does. Whatever can be refused is refused before anything is written."""
+"""What every run of an algorithm does: select a checkpoint, save models and write a summary."""
 
-import argparse
-import platform
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import torch
-
+from domainbed import hparams_registry
 from domainbed.algorithms import get_algorithm_class
 from domainbed.algorithms.registry import is_distributable
+from domainbed.config import Role, RunConfig
+from domainbed.core.checkpoints import load_checkpoint
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
-from domainbed.core.plugins import is_outside
+from domainbed.core.metrics import Metric
+from domainbed.core.plugins import as_json_values, is_outside
 from domainbed.core.transcript import transcript
-from domainbed.core.version import __version__
 from domainbed.datasets import Dataset
 from domainbed.engine.loop import train
-from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import Runtime, seed_everything
-from domainbed.engine.task import Schedule, Task
-from domainbed.hyperparameters import Hparams
-from domainbed.models import MODEL_FILES
-from domainbed.tasks.supervised import Setup
+from domainbed.engine.task import Task
+from domainbed.model_selection import LAST_STEP, Record, Rule
+from domainbed.models import MODEL_FILES, save_model
+from domainbed.reports.curves import Curve, plot_curves
+from domainbed.runs.identity import RequiredHparams, environment, outside_code, run_folder
+from domainbed.runs.swad import Swad
+from domainbed.runs.translation import RunTranslator
+
+AnyRunConfig = TypeVar("AnyRunConfig", bound=RunConfig)
+
+_BOOKKEEPING = ("step", "step_time", "epoch", "mem_gb", "hparams", "args")
 
 
-class Run(ABC):
-    """A subclass loads its data, completes `hparams`, and then calls `build`."""
+class Run(Task, Generic[AnyRunConfig]):
+    """One kind of run is one subclass.
+
+    Its `__init__` loads the data, refuses whatever can be refused, and ends with `build`. It writes
+    nothing but caches. Slow preparations, such as training a translator, belong in `start`.
+    """
+
+    FOLLOWS_PROTOCOL: ClassVar[bool] = False  # DomainBed's rules can choose among its records
 
     dataset: Dataset
-    hparams: Hparams
-    # These may differ when a run resumes: they are places or spellings, and fingerprints stand in.
-    PLACES = frozenset({"data_dir", "output_dir", "hparams"})
+    metrics: Sequence[Metric]  # the first one selects
+    rules: dict[str, Rule]  # those that its scores allow, by their names in --selection
+    selection = "validation"
+    translation: RunTranslator | None = None
+    swad: Swad | None = None
 
-    def __init__(self, args: argparse.Namespace, backend: str | None = None) -> None:
-        self.args = args
-        self.algorithm_class = get_algorithm_class(args.algorithm)
-        self.runtime = Runtime.start(args.eager, args.deterministic, backend)
+    @classmethod
+    def complete(cls, config: AnyRunConfig) -> AnyRunConfig:
+        """Settle whatever follows from the hyperparameters, while the config is resolved."""
+        return config
+
+    @classmethod
+    def can_adapt(cls, config: AnyRunConfig) -> bool:
+        """Whether such a run reads unlabelled target images, if it is given any."""
+        algorithm = get_algorithm_class(config.algorithm)
+        return algorithm.CAN_ADAPT or is_outside(algorithm)
+
+    def __init__(self, config: AnyRunConfig, runtime: Runtime) -> None:
+        """`config` is resolved."""
+        self.config, self.runtime, self.seed = config, runtime, config.seed
+        self.args = config.as_args()
+        self.title = self.args["algorithm"]
+        self.hparams = as_json_values(config.hparams)  # the data may add to them, until `build`
+        self.algorithm_class = get_algorithm_class(config.algorithm)
         if world().size > 1 and not is_distributable(self.algorithm_class):
             raise UserError(
-                f"{args.algorithm} is not known to give the same result in several processes as "
+                f"{self.title} is not known to give the same result in several processes as "
                 "in one; run it without torchrun"
             )
-        args.selection = args.selection or self.algorithm_class.SELECTION
-        if self.algorithm_class.ADAPTS:
-            args.task = "domain_adaptation"
-        may_adapt = self.algorithm_class.CAN_ADAPT or is_outside(self.algorithm_class)
-        if args.task == "domain_adaptation" and not may_adapt:
-            raise UserError(f"{args.algorithm} cannot adapt: it reads no unlabelled images")
 
-    def build(
-        self,
-        input_shape: Sequence[int],
-        num_classes: int,
-        num_domains: int,
-        schedule: Schedule,
-        **identity: Any,
-    ) -> None:
-        """Make the algorithm, and name the folder. `identity` is what else decides the results."""
-        args, self.schedule = self.args, schedule
+    def build(self, input_shape: Sequence[int], num_classes: int, num_domains: int) -> None:
+        """Make the algorithm, and check that the folder can take this run."""
         world().local_size(self.hparams["batch_size"], "batch_size")
         if self.hparams["batch_size"] < (least := self.algorithm_class.MIN_BATCH_SIZE):
-            raise UserError(f"{args.algorithm} needs a batch_size of at least {least}")
-        seed_everything(args.seed, "weights")
+            raise UserError(f"{self.title} needs a batch_size of at least {least}")
+        self.fingerprint = self.dataset.fingerprint()
+        self.code = outside_code(self.algorithm_class, type(self.dataset), self.translation)
+        self.declared = self.declared_hparams()
+        self.folder = run_folder(self.config, self.hparams, self.declared, self.fingerprints())
+        self.folder.refuse_other_results()
+
+        seed_everything(self.seed, "weights")
         self.algorithm = self.algorithm_class(
-            input_shape, num_classes, num_domains, _RequiredHparams(self.hparams)
+            input_shape, num_classes, num_domains, RequiredHparams(self.hparams)
         )
+        self.algorithm.total_steps = self.steps
         self._shapes = {
             "model_input_shape": tuple(input_shape),
             "model_num_classes": num_classes,
             "model_num_domains": num_domains,
         }
-        self._fingerprint = self.dataset.fingerprint()
-        configuration = {
-            "args": self._without_places(vars(args)),
-            "hparams": self._without_places(self.hparams),
-            "data_fingerprint": self._fingerprint,
-        }
-        self.folder = RunFolder(Path(args.output_dir).expanduser(), configuration | identity)
 
-    def _without_places(self, settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in settings.items() if name not in self.PLACES}
-
-    def setup(self, model_description: dict[str, Any], provenance: dict[str, Any]) -> Setup:
-        provenance = {
-            "algorithm": self.args.algorithm,
-            "dataset": self.args.dataset,
-            "domains": dict(zip(self.dataset.domain_names, self.dataset.sizes(), strict=True)),
-            "data_fingerprint": self._fingerprint,
-            **provenance,
-            "fixed_inputs": self.fixed_inputs(),
-            "processes": world().size,
-            "device": torch.cuda.get_device_name() if self.runtime.on_gpu else "cpu",
-            "versions": {
-                "domainbed": __version__,
-                "python": platform.python_version(),
-                **{name: version(name) for name in ("torch", "timm", "numpy", "pillow")},
-            },
-        }
-        description = self._shapes | model_description
-        args = vars(self.args)
-        return Setup(
-            self.algorithm, self.runtime, self.schedule, args, self.hparams, description, provenance
+    def declared_hparams(self) -> hparams_registry.Declarations:
+        return hparams_registry.declared_hparams(
+            self.algorithm_class,
+            type(self.dataset),
+            (),
+            self.config.hparams,
+            bool(self.translation),
         )
 
-    def fixed_inputs(self) -> dict[str, Any]:
-        """Fingerprints that no seed changes: runs are repeats only if they agree on these."""
-        return {} if self.dataset.DRAWN_FOR_EACH_TRIAL else {"data": self._fingerprint}
+    def fingerprints(self) -> dict[str, Any]:
+        """What decides the results, beside the flags and hyperparameters."""
+        munit = self.translation.munit_key if self.translation else None
+        return {"data_fingerprint": self.fingerprint, "translator": munit, "code": self.code}
 
-    @abstractmethod
-    def task(self) -> Task: ...
-
-    @abstractmethod
-    def print_scores(self, summary: dict[str, Any]) -> None: ...
+    def start(self) -> Self:
+        """Get ready for the first step. A subclass calls this first."""
+        if self.translation:
+            self.is_capturable = self.translation.obtain().is_capturable
+        self.runtime.place(self.algorithm)
+        if self.hparams.get("swad"):
+            self.swad = Swad(self, self.hparams, self.validation_loss)
+        return self
 
     def execute(self) -> dict[str, Any]:
         folder = self.folder
         with folder.claimed(), transcript(folder.path):
             self.print_plan()
-            summary = folder.read_summary() if folder.is_done() else train(self.task(), folder)
-            if self.args.skip_model_save and world().is_leader:
+            if folder.is_done():
+                summary = folder.read_summary()
+            else:
+                self.start()
+                world().from_leader(lambda: self.save_inputs(folder.path))
+                summary = train(self, folder)
+            if self.config.skip_model_save and world().is_leader:
                 (folder.path / MODEL_FILES["selected"]).unlink(missing_ok=True)
             print(f"\nResults are in {folder.path}")
             print(f"Selected by {summary['selection']}: step {summary['step']}")
-            self.print_scores(summary)
+            print(*summary.get("notes", ()), *self.score_lines(summary), sep="\n")
         return summary
+
+    # What a kind of run supplies, beside `fetch`, `prepare` and `modules_to_compile`.
+
+    @abstractmethod
+    def scores(self, step: int) -> Record: ...
+
+    @abstractmethod
+    def score_keys(self) -> list[str]:
+        """Those of `scores`. A record's other keys are the terms of the algorithm's loss."""
+
+    @abstractmethod
+    def test_keys(self) -> dict[str, dict[str, str]]:
+        """The records' held-out scores, by domain and then by metric, the main one first."""
+
+    @abstractmethod
+    def validation_loss(self) -> float:
+        """What SWAD follows."""
+
+    @abstractmethod
+    def has_learned(self, record: Record) -> bool:
+        """Whether this checkpoint does better on the training domains than a constant would."""
+
+    @abstractmethod
+    def curves(self) -> list[Curve]: ...
+
+    @abstractmethod
+    def score_lines(self, summary: dict[str, Any]) -> list[str]: ...
+
+    def model_description(self) -> dict[str, Any]:
+        """Saved with the weights."""
+        return self._shapes
+
+    def save_inputs(self, folder: Path) -> None:
+        """Write what the run trains on, for the user to look at while it does."""
+        if self.translation:
+            self.translation.save_sheet(folder / "translations.png")
+
+    def notes(self) -> list[str]:
+        """Sentences that belong beside its scores."""
+        return []
 
     def print_plan(self) -> None:
         names = self.dataset.domain_names
-        held_out = [names[env] for env in self.args.test_envs]
+        held_out = [names[env] for env in self.args["test_envs"]]
         training = [name for name in names if name not in held_out]
         print(
-            f"{self.args.algorithm} on {self.args.dataset} ({self.runtime.device}): "
-            f"training on {', '.join(training)}; holding out {', '.join(held_out)}"
+            f"{self.title} on {self.args['dataset']} ({self.runtime.device}): "
+            f"training on {', '.join(training)}; holding out {', '.join(held_out) or 'none'}"
         )
 
+    # What the loop calls.
 
-class _RequiredHparams(dict[str, Any]):
-    """Outside algorithms read names that nobody declared, and that the user may have left out."""
+    def after_step(self) -> None:
+        if self.swad:
+            self.swad.after_step()
 
-    def __missing__(self, name: str) -> Any:
-        raise _MissingHparamError(f"the algorithm needs {name!r}; give it in --hparams")
+    def state(self) -> dict[str, Any]:
+        return super().state() | ({"swad": self.swad.state()} if self.swad else {})
 
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if self.swad:
+            self.swad.restore(state["swad"])
 
-class _MissingHparamError(UserError, KeyError):
-    __str__ = UserError.__str__
+    def evaluate(self, step: int) -> Record:
+        averaging = self.swad.before_evaluation(step) if self.swad else {}
+        return {**averaging, **self.scores(step), "hparams": self.hparams, "args": self.args}
+
+    def describe(self, record: Record) -> dict[str, float]:
+        validation = {rule.column: rule.score(record) for rule in self.rules.values()}
+        tests = self.test_scores(record)
+        return {
+            **{name: record[name] for name in (*self._terms([record]), "step_time")},
+            **{column: score for column, score in validation.items() if score is not None},
+            **{f"test {name}": next(iter(scores.values())) for name, scores in tests.items()},
+        }
+
+    def save_progress(self, records: list[Record], folder: Path) -> None:
+        newest, names = records[-1], []
+        is_last = newest["step"] == self.steps - 1
+        if self.rule.select(records) is newest and (self.rule.keys or is_last):
+            names.append(MODEL_FILES["selected"])
+        if self.config.save_model_every_checkpoint:
+            names.append(f"model_step{newest['step']}.pkl")
+        if is_last:
+            names.append(MODEL_FILES["last"])
+        for name in names:
+            # `finish` may need the selected one, so `execute` removes that afterwards.
+            if not self.config.skip_model_save or self.needs_model(name):
+                save_model(folder / name, self.algorithm, self.model_description(), newest)
+
+    def needs_model(self, name: str) -> bool:
+        """Whether `finish` reads this file, also in a run that is to keep no weights."""
+        return False
+
+    def finish(self, records: list[Record], folder: Path) -> dict[str, Any]:
+        summary = self._result(self.rule, records)
+        terms, title = self._terms(records), self.metrics[0].title
+        plot_curves(records, terms, title, self.curves(), summary["step"], folder / "curves.png")
+        rules = [*self.rules.values(), *([] if self.swad else [LAST_STEP])]
+        summary["other_rules"] = [self._result(r, records) for r in rules if r is not self.rule]
+
+        # At step 0 a network has had one batch, and is right only by luck.
+        judged = self.rule.select(records) if summary["step"] else records[-1]
+        summary["learned_nothing"] = not self.has_learned(judged)
+        summary["notes"] = self.notes()
+        if summary["learned_nothing"]:
+            summary["notes"].append(
+                "This run learned nothing: on its training domains it does no better than a "
+                "constant prediction."
+            )
+        return summary | self.declaration() | (self.swad.summary() if self.swad else {})
+
+    # Selection, and what the summary declares for reports.
+
+    @property
+    def rule(self) -> Rule:
+        if self.swad:
+            return Swad.RULE
+        return LAST_STEP if self.selection == "last" else self.rules[self.selection]
+
+    def test_scores(self, record: Record) -> dict[str, dict[str, float]]:
+        return {
+            domain: {metric: record[key] for metric, key in keys.items() if key in record}
+            for domain, keys in self.test_keys().items()
+        }
+
+    def load_selected(self, folder: Path) -> None:
+        weights = load_checkpoint(folder / MODEL_FILES["selected"])["model_dict"]
+        self.algorithm.load_state_dict(weights)
+
+    def _terms(self, records: list[Record]) -> list[str]:
+        others = {*_BOOKKEEPING, *self.score_keys()}
+        return list(dict.fromkeys(key for r in records for key in r if key not in others))
+
+    def _result(self, rule: Rule, records: list[Record]) -> dict[str, Any]:
+        selected = rule.select(records)
+        return {
+            "selection": rule.name,
+            "step": selected["step"],
+            "validation": rule.score(selected),
+            "test": self.test_scores(selected),
+        }
+
+    def declaration(self) -> dict[str, Any]:
+        """What this run was, so that no report has to guess."""
+        conditions = {name: self.args[name] for name in self.config.values(Role.CONDITION)}
+        conditions |= {n: self.hparams[n] for n, own in self.declared.items() if own.is_condition}
+        # Fingerprints that no seed changes: runs are repeats only if they agree on these.
+        fixed_inputs = {} if self.dataset.DRAWN_FOR_EACH_TRIAL else {"data": self.fingerprint}
+        if self.translation:
+            fixed_inputs["translator"] = self.translation.source
+        return {
+            "algorithm": self.title,
+            "dataset": self.args["dataset"],
+            "domains": dict(zip(self.dataset.domain_names, self.dataset.sizes(), strict=True)),
+            "metric": self.metrics[0].name,
+            "metrics": [metric._asdict() for metric in self.metrics],
+            "follows_protocol": self.FOLLOWS_PROTOCOL,
+            "rule": self.selection,
+            "validation_keys": {name: list(rule.keys) for name, rule in self.rules.items()},
+            "test_keys": self.test_keys(),
+            "conditions": conditions,
+            "searched": {name: self.args[name] for name in self.config.values(Role.SEARCHED)},
+            "data_fingerprint": self.fingerprint,
+            "fixed_inputs": fixed_inputs,
+            "code": self.code,
+            "translator": self.translation.report() if self.translation else None,
+            **environment(self.runtime),
+        }

@@ -1,16 +1,18 @@
-"""The flags and the error handling that commands share."""
+"""From a command line to a configuration, and from a fault to one line."""
 
 import argparse
 import re
 import sys
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
-from domainbed.core import catalog
-from domainbed.core.errors import UserError
-from sweeps.errors import SweepError
+from domainbed.config import Config, Role, readers
+from domainbed.config.base import FILE_FLAG, Flag
+from domainbed.core.errors import UserError, as_user_errors
 
-_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|_ALLOC_FAILED")
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+_SECTIONS = {Role.PLACE: "files", Role.SPLIT: "data", Role.EXECUTION: "execution"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -22,47 +24,47 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}\n")
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
-    return int(text)
+def argument_type(read: Callable[[Any], Any]) -> Callable[[str], Any]:
+    """One of `readers`, as argparse wants it."""
+
+    def convert(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
 
 
-def fraction(text: str) -> float:
-    if not 0 <= float(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a fraction from 0 to below 1, not {text!r}")
-    return float(text)
+positive, fraction = argument_type(readers.positive), argument_type(readers.fraction)
 
 
-def add_data_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("data").add_argument
-    add("--data_dir", help="the folder that holds the dataset, or a Manifest's file")
-    add(
-        "--dataset",
-        help=f"{', '.join(catalog.DOMAINS)}, or package.module:Class. The last three named are for "
-        "your own data (default: the embedded ColoredDigits or PelvicPhantom; with --data_dir, "
-        "RotatedMNIST or Volumes)",
-    )
-    add(
-        "--test_envs",
-        nargs="+",
-        metavar="DOMAIN",
-        help="held-out domains, by index or name (default: 0; 2 for the embedded task)",
-    )
-    add("--trial_seed", type=int, default=0, help="seeds the splits, digit domains and translator")
-    add(
-        "--holdout_fraction",
-        type=fraction,
-        default=0.2,
-        help="the share of each domain in its out-split (default: %(default)s)",
-    )
+def parse_config(
+    kind: type[AnyConfig], command: str, description: str | None, argv: Sequence[str] | None
+) -> AnyConfig:
+    """A command has one flag for each field of its config."""
+    parser = Parser(command, description)
+    if kind.takes_a_file():
+        text = "a YAML file with the values of any other flags; those on the command line win"
+        parser.add_argument(f"--{FILE_FLAG}", metavar="FILE", help=text)
+    sections = {role: parser.add_argument_group(title) for role, title in _SECTIONS.items()}
+    for name, declared in kind.flags().items():
+        section = next((own for role, own in sections.items() if role & declared.role), parser)
+        spellings = kind.spellings(name)
+        section.add_argument(*spellings, dest=name, help=declared.help, **_options(declared))
+    return kind.from_values(vars(parser.parse_args(argv)))
 
 
-def add_runtime_flags(parser: Parser) -> argparse._ArgumentGroup:
-    add = (group := parser.add_argument_group("execution")).add_argument
-    add("--eager", action="store_true", help="plain float32: no bf16, fusing, graphs or compiling")
-    add("--deterministic", action="store_true", help="repeat bit for bit on a GPU too (slower)")
-    return group
+def _options(declared: Flag) -> dict[str, Any]:
+    options = declared.options | {"default": None, "required": False}  # the file may have it
+    if declared.read is readers.switch:
+        is_negatable = declared.default is None
+        return options | {
+            "action": argparse.BooleanOptionalAction if is_negatable else "store_true"
+        }
+    if options.get("nargs") == "+":
+        return options
+    return options | {"type": argument_type(declared.read)}
 
 
 def add_npy_spacing_flag(parser: Parser, default: str) -> None:
@@ -89,22 +91,10 @@ def add_collection_flags(parser: Parser) -> None:
 def run_command(main: Callable[[], object]) -> None:
     """Report a fault that the user can fix in one line. Anything else keeps its traceback."""
     try:
-        main()
+        with as_user_errors():
+            main()
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes.", file=sys.stderr)
         sys.exit(130)
-    except (UserError, SweepError, OSError) as error:
-        _refuse(error)
-    except Exception as error:
-        from munit import MunitError
-
-        # torch reports this in several types, by device and library.
-        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
-            sys.exit("error: out of memory; lower batch_size, or use a smaller network")
-        if not isinstance(error, MunitError):
-            raise
-        _refuse(error)
-
-
-def _refuse(error: Exception) -> NoReturn:
-    sys.exit(f"error: {' '.join(str(error).splitlines())}")
+    except UserError as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

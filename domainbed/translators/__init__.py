@@ -14,20 +14,28 @@ from domainbed.translators.base import KINDS, Context, Translator
 from domainbed.translators.function import Function
 from domainbed.translators.mixture import Mixture
 
-__all__ = ["KINDS", "Context", "Translator", "chosen_kinds", "make_translator", "tidy_choice"]
+__all__ = [
+    "KINDS",
+    "Context",
+    "Translator",
+    "as_list",
+    "chosen_kinds",
+    "make_translator",
+    "tidy_choice",
+]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
-def _as_list(choice: Any) -> list[Any]:
+def as_list(choice: Any) -> list[Any]:
     return list(choice) if isinstance(choice, list | tuple) else [choice]
 
 
 def tidy_choice(choice: Any) -> Any:
     """The hyperparameter `translator`, with proper names and without a list of one."""
     parts = []
-    for part in _as_list(choice):
+    for part in as_list(choice):
         if isinstance(part, str) and ":" not in part:
             part = require_name(part, sorted(KINDS), "translator")
         elif not isinstance(part, str) and not callable(part):
@@ -50,12 +58,12 @@ def _is_kind(found: Any) -> bool:
 
 def chosen_kinds(choice: Any) -> list[type[Translator]]:
     """The classes behind the hyperparameter `translator`."""
-    return [found if _is_kind(found) else Function for found in map(_find, _as_list(choice))]
+    return [found if _is_kind(found) else Function for found in map(_find, as_list(choice))]
 
 
 def make_translator(choice: Any, context: Context) -> Translator:
     parts: list[Translator] = []
-    for found in map(_find, _as_list(choice)):
+    for found in map(_find, as_list(choice)):
         if _is_kind(found):
             found.check_fits(context)
             parts.append(found.build(context))

@@ -77,10 +77,10 @@ class Translator(nn.Module):
         """Move per-pixel maps, such as predictions, as `forward` moves the pixels."""
         return maps
 
-    def translate(self, images: Tensor) -> Tensor:
+    def translate(self, images: Tensor, draws: Tensor | None = None) -> Tensor:
         """For a training step: in fresh styles, which are the same in one process as in several."""
-        random = StepRandomness(images.device)
-        draws = self.draw(len(images), random)
+        if draws is None:
+            draws = self.draw(len(images), StepRandomness(images.device))
         if self.is_per_image:
             return self(images, draws)
         return world().share(self(world().gather(images), world().gather(draws)))

@@ -194,7 +194,7 @@ def test_a_domain_with_one_image_can_be_held_out_but_not_trained_on(
 
 
 def test_a_batch_larger_than_a_split_is_drawn_with_replacement(tmp_path):
-    task = prepare_run(tmp_path, **with_hparams(QUICK, batch_size=500)).task()
+    task = prepare_run(tmp_path, **with_hparams(QUICK, batch_size=500)).start()
     images, _ = task.fetch(0)
     assert (len(images), len(images.unique(dim=0))) == (1000, 26)
     assert Stepper(task)(0)["loss"].isfinite()

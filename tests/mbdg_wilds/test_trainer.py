@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 import torch
 
+from domainbed import UserError
+from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.scripts import collect_results
+from domainbed.translators import Context, make_translator
 from mbdg_wilds import __main__ as trainer
-from mbdg_wilds.flags import parse_args
-from mbdg_wilds.stain import StainJitter
+from mbdg_wilds.resolution import resolve
 from mbdg_wilds.stand_in import write_camelyon17, write_fmow
 from tests.helpers import (
     assert_same_models,
@@ -34,7 +36,7 @@ def camelyon(tmp_path):
     ],
 )
 def test_defaults_are_the_official_recipes(dataset, recipe):
-    args = vars(parse_args(["--dataset", dataset, "--data-root", "."]))
+    args = resolve(trainer.parse_args(["--dataset", dataset, "--data-root", "."])).values()
     names = ("optim", "lr", "weight_decay", "n_epochs", "lr_decay", "pretrained", "image_size")
     assert tuple(args[name] for name in names) == recipe
     assert (args["architecture"], args["batch_size"]) == ("densenet", 32)
@@ -77,7 +79,7 @@ def test_fmow_selects_by_worst_region(tiny_config, tmp_path, algorithm, optim):
 
 
 def test_an_epoch_meets_each_image_once(camelyon, tmp_path):
-    task = prepare_wilds(tmp_path / "run", **camelyon, batch_size=10).task()
+    task = prepare_wilds(tmp_path / "run", **camelyon, batch_size=10).start()
     steps = task.checkpoint_freq
     first, second = (
         [item for step in range(start, start + steps) for item in task.samplers[0].draw(step).items]
@@ -91,7 +93,7 @@ def test_other_algorithms_get_one_batch_for_each_hospital(camelyon, tmp_path):
     flags = {"train_alg": "tests.outside_algorithms:Restless", "hparams": {"lr_x": 0}}
     task = prepare_wilds(
         tmp_path / "run", **camelyon, **flags, batch_size=12, stain_jitter=0.1
-    ).task()
+    ).start()
     hospitals = task.data.dataset.metadata(0, "hospital")
     drawn = [hospitals[sampler.draw(0).items].tolist() for sampler in task.samplers]
     assert drawn == [[0] * 4, [3] * 4, [4] * 4]
@@ -101,19 +103,29 @@ def test_other_algorithms_get_one_batch_for_each_hospital(camelyon, tmp_path):
 def test_the_divergence_flags_work(camelyon, tiny_config, tmp_path):
     flags = camelyon | {"train_alg": "MBDG", "munit_config_path": tiny_config}
     one, three = (
-        Stepper(prepare_wilds(tmp_path / "run", **flags | more).task())(0)
+        Stepper(prepare_wilds(tmp_path / "run", **flags | more).start())(0)
         for more in ({}, {"mbdg_num_steps": 3, "dual_var_init_val": 5, "mbdg_dual_step_size": 0})
     )
     assert 2 < three["dist_reg"] / one["dist_reg"] < 4
     assert three["dual_var"] == 5
 
 
-def test_stain_jitter_recolours_each_image_in_its_own_way():
-    pixels = (0.2 + 0.6 * torch.rand(1, 3, 4, 4)).repeat(8, 1, 1, 1)
-    torch.testing.assert_close(StainJitter(0)(pixels), pixels)
-    jittered = StainJitter(0.1)(pixels)
-    assert len(jittered.unique(dim=0)) == 8
-    assert 0.01 < (jittered - pixels).abs().mean() < 0.1
+def test_stain_jitter_is_the_translator_stain(camelyon, tmp_path):
+    run = prepare_wilds(tmp_path / "run", **camelyon, stain_jitter=0.2).start()
+    stored, stain = (
+        run.fetch(0)[0],
+        make_translator("stain", Context({"stain_strength": 0.2}, (3, 16, 16))),
+    )
+    torch.manual_seed(0)
+    jittered = run.inputs.preprocessing.range.to_pixels(run.inputs.augmented(stored))
+    torch.manual_seed(0)
+    torch.testing.assert_close(jittered, stain.translate(to_pixels(stored)))
+
+
+def test_another_batch_size_is_another_run(camelyon, tmp_path):
+    run_wilds(tmp_path / "run", **camelyon)
+    with pytest.raises(UserError, match="batch_size is 16 there and 32 here"):
+        run_wilds(tmp_path / "run", **camelyon, batch_size=32)
 
 
 def test_collect_results_pools_seeds_and_nothing_else(camelyon, tmp_path, capsys):
@@ -166,5 +178,5 @@ def test_domainbeds_algorithms_get_a_batch_from_each_hospital(tmp_path, algorith
     flags = {"dataset": "camelyon17", "data_root": tmp_path, "algorithm": algorithm, "lr": 0.02}
     run = prepare_wilds(tmp_path / "run", **flags, lr_decay=0.5)
     assert 0 <= run.execute()["test"]["test"]["acc_avg"] <= 1
-    assert len(run.task().samplers) == 3
+    assert len(run.start().samplers) == 3
     assert run.algorithm.optimizer.param_groups[0]["initial_lr"] == 0.02

@@ -16,7 +16,7 @@ from domainbed.algorithms.registry import capturable, distributable
 from domainbed.core.distributed import world
 from munit.losses import Perception, Translation, discriminator_loss, generator_losses, weighted_sum
 from munit.networks import Discriminator
-from munit.precision import autocast
+from munit.precision import MixedPrecision, autocast
 from munit.translator import GeneratorPair
 
 _INITIALISERS: dict[str, Callable[[Tensor], Any]] = {
@@ -37,48 +37,47 @@ def _initialise(network: nn.Module, scheme: str) -> None:
 
 @capturable
 @distributable
-class MUNIT(Algorithm):
+class MUNIT(Algorithm, MixedPrecision):
     """`unlabeled` holds one batch for each generator, in the config's pixel range."""
 
-    autocast_dtype: torch.dtype | None = None
     steps_taken: Tensor
 
     def __init__(self, channels: int, config: Munch) -> None:
         super().__init__((channels,), 0, 0, config)
         self.generators = pair = GeneratorPair(channels, config)
         self.streams = 1 if config.shared_generator else 2
-        self.judges = nn.ModuleList(
+        self.discriminators = nn.ModuleList(
             Discriminator(channels, config.dis) for _ in range(self.streams)
         )
         self.perception = Perception(config.pixel_range) if config.vgg_w else None
         self.register_buffer("steps_taken", torch.zeros((), dtype=torch.int64))
 
         _initialise(pair, config.init)
-        _initialise(self.judges, "gaussian")
+        _initialise(self.discriminators, "gaussian")
         for generator in {pair.a, pair.b}:
             generator.dec.start_faint()
-        self.generator_optimizer, self.judge_optimizer = (
+        self.generator_optimizer, self.discriminator_optimizer = (
             torch.optim.Adam(
                 network.parameters(),
                 config.lr,
                 (config.beta1, config.beta2),
                 weight_decay=config.weight_decay,
             )
-            for network in (pair, self.judges)
+            for network in (pair, self.discriminators)
         )
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
         assert unlabeled is not None
         # One set of translations serves both steps; the generators do not move in between.
         translations = self._translate_both_ways(unlabeled)
-        judge_loss = self._judge_loss(translations, real=unlabeled[::-1])
+        adversary_loss = self._discriminator_loss(translations, real=unlabeled[::-1])
         decay = self._decay()
-        minimise(judge_loss, self.judge_optimizer, decay)
+        minimise(adversary_loss, self.discriminator_optimizer, decay)
         losses = self._generator_losses(translations)
         loss = weighted_sum(losses, self.config)
         minimise(loss, self.generator_optimizer, decay)
         self.steps_taken += 1
-        return {"loss": loss, "discriminator": judge_loss, **losses}
+        return {"loss": loss, "discriminator": adversary_loss, **losses}
 
     @property
     def config(self) -> Munch:
@@ -95,19 +94,23 @@ class MUNIT(Algorithm):
     def _styles(self, images: Tensor) -> Tensor:
         return world().randn(len(images), self.config.gen.style_dim, 1, 1, device=images.device)
 
-    def _judge_loss(self, translations: list[Translation], real: Sequence[Tensor]) -> Tensor:
+    def _discriminator_loss(
+        self, translations: list[Translation], real: Sequence[Tensor]
+    ) -> Tensor:
         with autocast(self.steps_taken, self.autocast_dtype):
             losses = [
-                discriminator_loss(judge, images, fake.output.detach(), self.config.dis.gan_type)
-                for judge, images, fake in zip(self.judges, real, translations, strict=True)
+                discriminator_loss(network, images, fake.output.detach(), self.config.dis.gan_type)
+                for network, images, fake in zip(
+                    self.discriminators, real, translations, strict=True
+                )
             ]
         return self.config.gan_w * torch.stack(losses).sum()
 
     def _generator_losses(self, translations: list[Translation]) -> Terms:
         with autocast(self.steps_taken, self.autocast_dtype):
             ways = [
-                generator_losses(translation, judge, self.config, self.perception, world())
-                for translation, judge in zip(translations, self.judges, strict=True)
+                generator_losses(translation, network, self.config, self.perception, world())
+                for translation, network in zip(translations, self.discriminators, strict=True)
             ]
         return {name: torch.stack([way[name] for way in ways]).sum() for name in ways[0]}
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,10 +16,12 @@ from domainbed.core.errors import UserError
 from domainbed.core.files import replacing, short_digest, taking_turns, write_text
 from domainbed.core.seeds import seed_hash
 from domainbed.datasets.splits import SplitDataset
+from domainbed.engine.forecast import duration_text
 from domainbed.engine.loop import train
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import Runtime
-from domainbed.tasks.translation import TranslationTask
+from domainbed.engine.steps import Stepper
+from domainbed.runs.munit.run import MunitRun
 from domainbed.translators.munit_paths import default_model_folder
 from munit.config import check_trainable, dump_config
 from munit.networks import smallest_side
@@ -26,10 +29,12 @@ from munit.quality import Quality
 from munit.translator import check_channels
 
 ATTEMPTS = 3
-_PIXELS_FOR_A_CPU = 5e8
+_TIMED_BATCH_SIZE = 2
+_TIMED_STEPS = 2
+_SECONDS_OF_A_SURE_TIMING = 2
 
 
-class TranslatorRecipe:
+class MunitTraining:
     """A config and a set of training images. Between them they decide a translator."""
 
     def __init__(self, data: SplitDataset, config: Munch) -> None:
@@ -44,6 +49,27 @@ class TranslatorRecipe:
         }
         self.key = short_digest(repr(self.identity).encode())
         self.cache_folder = default_model_folder(type(data.dataset), data.test_envs) / self.key
+
+    def refuse_if_slow(self, runtime: Runtime, hours: float, remedy: str) -> None:
+        """A GPU is never refused, nor is a translator that someone has started to train."""
+        if runtime.on_gpu or any(self.cache_folder.glob("attempt-*/results.jsonl")):
+            return
+        if (seconds := self._expected_seconds(runtime)) > 3600 * hours:
+            raise UserError(
+                f"training a MUNIT translator would take about {duration_text(seconds)} on this "
+                f"CPU; {remedy}"
+            )
+
+    @leader_only
+    def _expected_seconds(self, runtime: Runtime) -> float:
+        """From a small batch, since a whole one of large images takes a minute and gigabytes."""
+        config = Munch(self.config, batch_size=min(self.config.batch_size, _TIMED_BATCH_SIZE))
+        take_step, times = Stepper(MunitRun(self.data, config, runtime, seed=0)), [0.0]
+        while len(times) <= _TIMED_STEPS and times[-1] < _SECONDS_OF_A_SURE_TIMING:
+            started = time.perf_counter()
+            take_step(0)
+            times.append(time.perf_counter() - started)
+        return times[-1] * config.max_iter * self.config.batch_size / config.batch_size
 
     def ensure_cached(self, runtime: Runtime) -> dict[str, Any]:
         folder = RunFolder(self.cache_folder, self.identity)
@@ -61,7 +87,7 @@ class TranslatorRecipe:
             for folder in filter(_is_damaged, [*top.glob("attempt-*"), top]):
                 for name in ("done", "summary.json", "model.pt", "config.yaml", "results.jsonl"):
                     (folder / name).unlink(missing_ok=True)
-                RunFolder(folder, self.identity).write_configuration()
+                RunFolder(folder, self.identity).write_identity()
         elif (top / "done").exists():  # a config that was cut short would still load
             write_text(top / "config.yaml", dump_config(self.config))
 
@@ -70,13 +96,11 @@ class TranslatorRecipe:
         if folder.is_done() and world().from_leader((folder.path / "model.pt").exists):
             return folder.read_summary()
         print(f"Training a translator on {', '.join(self.identity['domains'])} in {folder.path}")
-        if not runtime.on_gpu and self._training_pixels() > _PIXELS_FOR_A_CPU:
-            print("On a CPU this takes hours or more. A smaller image_size gets a smaller config.")
         for number in range(1, ATTEMPTS + 1):
             attempt_path = folder.path / f"attempt-{number}"
             with RunFolder(attempt_path, self.identity).claimed() as attempt:
                 seed = seed_hash(self.data.trial_seed, "translator", number)
-                summary = train(TranslationTask(self.data, self.config, runtime, seed), attempt)
+                summary = train(MunitRun(self.data, self.config, runtime, seed), attempt)
             quality = Quality(summary["diversity"], summary["content"])
             faults = " and ".join(
                 quality.faults(self.config.min_diversity, self.config.min_content)
@@ -90,10 +114,6 @@ class TranslatorRecipe:
             f"the translator failed {ATTEMPTS} times: {faults}; look at the samples in "
             f"{attempt_path}, then train for longer or change the config's loss weights"
         )
-
-    def _training_pixels(self) -> int:
-        _, height, width = self.data.dataset.input_shape
-        return self.config.max_iter * self.config.batch_size * height * width
 
     @leader_only
     def _publish(self, attempt: Path, step: int, folder: Path) -> None:

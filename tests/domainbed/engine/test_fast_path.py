@@ -10,8 +10,8 @@ from domainbed.algorithms import ALGORITHMS
 from domainbed.engine.graphs import StepGraph
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
-from domainbed.runs.munit.training import TranslatorRecipe
-from domainbed.tasks.translation import TranslationTask
+from domainbed.runs.munit.training import MunitTraining
+from domainbed.runs.munit.run import MunitRun
 from munit import load_config
 from tests.emulated_graphs import emulate_graphs
 from tests.helpers import (
@@ -39,7 +39,7 @@ def make_task(request, on_tree, tiny_config, tmp_path):
     def make(kind, **flags):
         if kind.endswith("UNet"):
             on_scans = request.getfixturevalue("on_scans")
-            return prepare_run(tmp_path / "run", **on_scans | flags | {"algorithm": kind}).task()
+            return prepare_run(tmp_path / "run", **on_scans | flags | {"algorithm": kind}).start()
         # One channel to a norm group, or long Adam steps, turn rounding into different runs.
         algorithm, _, variant = kind.replace("MUNIT", "ERM").partition(" ")
         hparams = {"cnn_width": 16, "lr": 1e-3, "mlp_width": 16} | switching_at(5, algorithm)
@@ -49,10 +49,10 @@ def make_task(request, on_tree, tiny_config, tmp_path):
             del own["hparams"]["mbdg_config_path"]
         run = prepare_run(tmp_path / "run", **own | {"algorithm": algorithm})
         if kind != "MUNIT":
-            return run.task()
-        config = TranslatorRecipe(run.data, load_config(tiny_config)).config
+            return run.start()
+        config = MunitTraining(run.data, load_config(tiny_config)).config
         config.update(lr=1e-3, step_size=4)  # the rate changes after the step is captured
-        return TranslationTask(run.data, config, run.runtime, seed=0)
+        return MunitRun(run.data, config, run.runtime, seed=0)
 
     return make
 
@@ -142,7 +142,7 @@ def test_every_replay_draws_fresh_styles_and_augmentations(make_task, gpu_path):
 
     def draw(images, labels):
         minibatches, _ = task.prepare(images, labels)
-        styled = task.inputs.translated(task.translator, task.inputs(images))
+        styled = task.inputs.translate(task.inputs.for_evaluation(images))
         return {"augmented": minibatches[0][0], "styled": styled}
 
     graph = StepGraph()

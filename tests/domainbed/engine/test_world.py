@@ -20,9 +20,12 @@ def test_several_processes_compute_what_one_does(count, on_tree, on_scans, tiny_
     write_camelyon17(tmp_path / "wilds", patches=250)
     mbdg = with_hparams(on_tree, batch_size=6, lr=1e-3, mbdg_dual_step_size=5) | {"steps": 3}
     munit = {key: on_tree[key] for key in ("dataset", "data_dir", "test_envs")}
+    mixed = ["munit", "colour", "stain", "fourier", "randconv", "affine"]
+    mixed.append("tests.outside_translators:dim")
     runs = {
         "batch norm": (TRAIN, with_hparams(mbdg, backbone="wide_resnet")),
         "dropout": (TRAIN, with_hparams(mbdg, backbone="mlp", mlp_dropout=0.5, mlp_width=8)),
+        "translators": (TRAIN, with_hparams(mbdg, translator=mixed, translated_fraction=0.5)),
         "segmentation": (TRAIN, with_hparams(on_scans, batch_size=6, lambda_max=1) | {"steps": 3}),
         "translator": (f"{TRAIN}_munit", munit | {"config": tiny_config, "image_size": 16}),
     }
@@ -52,7 +55,7 @@ def test_several_processes_compute_what_one_does(count, on_tree, on_scans, tiny_
     output = finish(torchrun(count, "tests.run_commands", json.dumps(commands(count) + unfit)))
     assert "Refused: tests.outside_algorithms:CountsUnlabeled is not known to give" in output
     assert f"Refused: batch_size is 7, which {count} processes cannot share" in output
-    assert output.count("Selected by") == 4  # one rank speaks
+    assert output.count("Selected by") == 5  # one rank speaks
 
     run_commands(commands(1))
     alone, together = tmp_path / "in 1", tmp_path / f"in {count}"

@@ -8,14 +8,14 @@ from domainbed.datasets import Debug28
 from domainbed.datasets.splits import SplitDataset
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
-from domainbed.runs.munit.training import TranslatorRecipe
-from domainbed.tasks.translation import TranslationTask
+from domainbed.runs.munit.run import MunitRun
+from domainbed.runs.munit.training import MunitTraining
 from munit import load_config
 
 
 def make_task(config, dataset=None):
     data = SplitDataset(dataset or Debug28("", [0], {}), [0])
-    return TranslationTask(data, TranslatorRecipe(data, config).config, Runtime.start(), seed=0)
+    return MunitRun(data, MunitTraining(data, config).config, Runtime(torch.device("cpu")), seed=0)
 
 
 @pytest.mark.parametrize("value", [0, 255])

@@ -3,7 +3,9 @@ import torch
 
 from domainbed.reports.records import read_runs
 from domainbed.reports.search import find_searches
-from domainbed.tasks.swad import SwadTask, find_valley
+from domainbed.runs.classification.run import ClassificationRun
+from domainbed.runs.swad import find_valley
+from mbdg_wilds.stand_in import write_camelyon17
 from tests.helpers import (
     assert_same_models,
     computed_records,
@@ -11,6 +13,7 @@ from tests.helpers import (
     read_records,
     run_train,
     run_until_write,
+    run_wilds,
     with_hparams,
 )
 
@@ -35,7 +38,9 @@ def test_the_valley_by_hand(losses, valley):
 
 
 def script_losses(monkeypatch, losses):
-    monkeypatch.setattr(SwadTask, "_loss_on", lambda task, key: losses[len(task.losses)])
+    monkeypatch.setattr(
+        ClassificationRun, "validation_loss", lambda run: losses[len(run.swad.losses)]
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,14 +83,12 @@ def test_it_resumes_exactly_from_any_stage(tmp_path, monkeypatch):
         assert_same_models(folder, tmp_path / "whole")
 
 
-def test_mbdg_follows_its_translated_loss_and_no_held_out_label(
-    on_tree, tree, tmp_path, monkeypatch
-):
-    keys, loss_on = set(), SwadTask._loss_on
-    monkeypatch.setattr(SwadTask, "_loss_on", lambda task, key: keys.add(key) or loss_on(task, key))
+def test_mbdg_follows_its_translated_loss_and_no_held_out_label(on_tree, tree, tmp_path):
     flags = with_hparams(on_tree, swad=True)
     run_train(tmp_path / "a", **flags)
-    assert keys == {"env0_out_translated_acc", "env1_out_translated_acc"}
+    first = read_records(tmp_path / "a")[0]
+    translated = (first["env0_out_translated_loss"] + first["env1_out_translated_loss"]) / 2
+    assert first["validation_loss"] == translated
     assert read_records(tmp_path / "a")[0]["validation_loss"] == pytest.approx(0.7, abs=0.3)
     for old, new in (("flat", "other"), ("tall", "flat"), ("other", "tall")):
         (tree / "west" / old).rename(tree / "west" / new)
@@ -94,12 +97,23 @@ def test_mbdg_follows_its_translated_loss_and_no_held_out_label(
 
 
 def test_live_batch_norm_gets_the_statistics_of_the_average(on_tree, tmp_path, monkeypatch):
-    monkeypatch.setattr("domainbed.tasks.swad._BATCHES_FOR_STATISTICS", 20)
+    monkeypatch.setattr("domainbed.runs.swad._BATCHES_FOR_STATISTICS", 20)
     flags = on_tree | {"algorithm": "ERM", "steps": 3}
     flags["hparams"] = {"image_size": 16, "batch_size": 4, "backbone": "wide_resnet", "swad": True}
     run = prepare_run(tmp_path / "run", **flags)
     run.execute()
-    task, network = run.task(), run.algorithm.featurizer
+    task, network = run, run.algorithm.featurizer
     images = torch.cat([x for n in range(50) for x, _ in task.prepare(*task.fetch(n))[0]])
     variance = network.conv1(images).var((0, 2, 3))
     torch.testing.assert_close(network.layer1[0].bn1.running_var, variance, rtol=0.15, atol=0)
+
+
+def test_scans_and_wilds_can_be_averaged_too(on_scans, tmp_path):
+    write_camelyon17(tmp_path, patches=100)
+    wilds = {"dataset": "camelyon17", "data_root": tmp_path, "n_epochs": 2}
+    summaries = (
+        run_train(tmp_path / "scans", **with_hparams(on_scans, swad=True) | {"steps": 3}),
+        run_wilds(tmp_path / "wilds", **with_hparams(wilds, swad=True)),
+    )
+    assert [summary["selection"] for summary in summaries] == ["SWAD", "SWAD"]
+    assert [summary["swad"]["averaged_steps"] for summary in summaries] == [[1, 2], [4, 7]]

@@ -100,11 +100,11 @@ def test_a_large_ct_is_planned_coarser_so_that_a_patch_sees_enough(on_scans, tmp
 
 
 def test_scans_are_read_once_and_again_after_a_change(on_scans, scans, tmp_path, monkeypatch):
-    before = prepare_run(tmp_path, **on_scans).task().setup.provenance["data_fingerprint"]
+    before = prepare_run(tmp_path, **on_scans).start().fingerprint
     read, read_image = set(), cases.Case.read_image
     monkeypatch.setattr(cases.Case, "read_image", lambda c: read.add(c.name) or read_image(c))
     edit(scans / "ct/labels/case1.nii.gz", lambda mask: mask * (mask == 1))
-    assert prepare_run(tmp_path, **on_scans).task().setup.provenance["data_fingerprint"] != before
+    assert prepare_run(tmp_path, **on_scans).start().fingerprint != before
     assert read == {"case1"}
 
 

@@ -10,8 +10,9 @@ from benchmarks.inputs import switching_at
 from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.model_selection import training_domain_validation
-from domainbed.tasks import classification, supervised
-from domainbed.tasks.translation import probe_pixels
+from domainbed.runs import base
+from domainbed.runs.classification import run as classification
+from domainbed.runs.munit.run import probe_pixels
 from munit import load_config
 from munit.translator import load_generators
 from tests.helpers import (
@@ -57,7 +58,7 @@ def test_every_classifier_trains_on_real_digits_and_reloads(
     if not algorithm.startswith("MBD"):
         del flags["hparams"]["mbdg_config_path"]
     run = prepare_run(tmp_path / "run", **with_hparams(flags, **switching_at(1, algorithm)))
-    with patch.object(supervised, "plot_curves"):  # drawing would take most of the time
+    with patch.object(base, "plot_curves"):  # drawing would take most of the time
         summary = run.execute()
     model, split = domainbed.load(tmp_path / "run"), run.data.in_splits[2]
     logits = model(to_pixels(torch.tensor(run.data.dataset[2].images[split.items])))
@@ -76,7 +77,7 @@ def test_adaptation_reads_the_targets_images_and_never_its_labels(tmp_path, algo
     def weights_after(change):
         run = prepare_run(tmp_path, **flags)
         change(run.data.dataset[0])
-        list(map(Stepper(task := run.task()), range(3)))
+        list(map(Stepper(task := run.start()), range(3)))
         return task.algorithm.featurizer.conv1.weight
 
     plain = weights_after(lambda target: None)
@@ -114,16 +115,16 @@ def test_ties_go_to_the_earlier_step():
 def test_only_training_in_splits_are_sampled(tmp_path, monkeypatch):
     monkeypatch.setattr(classification, "TRAINING_SPLIT_SAMPLE", 2)
     for flags, expected in (({}, [13, 3, 2, 3]), ({"full_train_eval": True}, [13, 3, 13, 3])):
-        scored = prepare_run(tmp_path, **QUICK | flags).task().scored
+        scored = prepare_run(tmp_path, **QUICK | flags).start().scored
         assert [len(item.split) for item in scored.values()][:4] == expected
 
 
 def test_translation_happens_in_pixel_space(on_tree, tmp_path):
-    task = prepare_run(tmp_path, **on_tree).task()
-    task.translator.network.forward = lambda pixels, style: 1 - pixels
+    task = prepare_run(tmp_path, **on_tree).start()
+    task.inputs.translator.generator.network.forward = lambda pixels, style: 1 - pixels
     pixels = torch.rand(2, 3, 16, 16)
-    translated = task.inputs.translated(task.translator, task.inputs.from_pixels(pixels))
-    torch.testing.assert_close(translated, task.inputs.from_pixels(1 - pixels))
+    translated = task.inputs.translate(task.inputs.preprocessing.from_pixels(pixels))
+    torch.testing.assert_close(translated, task.inputs.preprocessing.from_pixels(1 - pixels))
 
 
 def test_outside_algorithms_get_unlabeled_images_only_under_adaptation(tmp_path):
@@ -152,6 +153,6 @@ def test_a_finished_run_only_repeats_its_result(tmp_path):
 def test_on_the_embedded_task_mbdg_reads_the_shape_and_erm_the_colour(tmp_path):
     run = prepare_run(tmp_path / "mbdg", algorithm="MBDG")
     assert run.execute()["test"]["-90%"]["acc"] >= 0.62
-    generators, _ = load_generators(run.supply.model_path, load_config(run.supply.config_path))
+    generators, _ = load_generators(run.munit.model_path, load_config(run.munit.config_path))
     assert generators.find_pixel_range(probe_pixels(run.data)) == "[0, 1]"
     assert run_train(tmp_path / "erm", algorithm="ERM")["test"]["-90%"]["acc"] < 0.25

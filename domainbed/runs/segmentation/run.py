@@ -2,41 +2,66 @@
 
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor, nn
 
 from domainbed.algorithms.batch import Minibatches
+from domainbed.config import TrainConfig
 from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
+from domainbed.core.metrics import DICE, HD95, SURFACE_DICE
 from domainbed.core.progress import progress_bar
 from domainbed.core.seeds import seed_hash
+from domainbed.datasets import PelvicPhantom
 from domainbed.datasets.scans.augmentation import AffineAugmentation, augment_intensities
 from domainbed.datasets.scans.cases import Case, PreparedCase
 from domainbed.datasets.scans.geometry import as_3d
 from domainbed.datasets.scans.patches import PatchSampler
-from domainbed.datasets.scans.splits import CasesByEnv, CaseSplits, flatten
+from domainbed.datasets.scans.splits import CasesByEnv, flatten
+from domainbed.engine.runtime import Runtime
 from domainbed.evaluation import scan_metrics
-from domainbed.model_selection import Record, training_domain_validation
+from domainbed.model_selection import Record, mean, training_domain_validation
 from domainbed.models import MODEL_FILES
 from domainbed.models.segmenter import Segmenter
 from domainbed.reports.contours import ShownCase, plot_contours
 from domainbed.reports.curves import Curve
 from domainbed.reports.spreadsheets import write_csv
-from domainbed.tasks.supervised import Setup, SupervisedTask
+from domainbed.runs.base import Run
+from domainbed.runs.segmentation.data import ScanData
+
+_DICE_OF_NOTHING = 0.05
 
 
-class SegmentationTask(SupervisedTask):
-    metric_title = "Dice"
+class SegmentationRun(Run[TrainConfig]):
+    metrics = (DICE, HD95, SURFACE_DICE)
 
-    def __init__(self, setup: Setup, splits: CaseSplits, domain_names: list[str]) -> None:
-        validation = training_domain_validation(list(splits.validation), "dice")
-        rules = {"validation": validation} if splits.validation else {}
-        super().__init__(setup, rules)
-        self.splits, self.domain_names = splits, domain_names
+    def __init__(self, config: TrainConfig, runtime: Runtime) -> None:
+        super().__init__(config, runtime)
+        config.refuse(
+            "is for classifiers", "translated_validation", "full_train_eval", "selection_metric"
+        )
+        if config.selection == "translated":
+            raise UserError("--selection translated is for classifiers")
+        self.steps, self.checkpoint_freq = config.schedule
+        self.selection = str(config.selection)
+
+        self.data = ScanData(config, self.hparams)
+        self.dataset, self.splits = self.data.dataset, self.data.splits
+        self.domain_names = self.dataset.domain_names
+        self.hparams |= self.data.planned_hparams
+        validation = training_domain_validation(list(self.splits.validation), DICE.name)
+        self.rules = {"validation": validation} if self.splits.validation else {}
+        shape = (self.data.dataset.num_channels, *self.hparams["patch_size"][::-1])
+        self.build(shape, len(self.hparams["organs"]) + 1, len(self.splits.training))
+
+    def start(self) -> Self:
+        super().start()
         self.segmenter = Segmenter(self.algorithm)
         self.affine = AffineAugmentation(self.hparams).to(self.runtime.device)
 
+        splits = self.splits
         parts = (splits.training, splits.validation, splits.adaptation, splits.scored)
         cases = {case.image_path: case for part in parts for case in flatten(part)}
         self._prepared = {
@@ -44,10 +69,11 @@ class SegmentationTask(SupervisedTask):
             for path, case in progress_bar("Preparing scans", cases.items())
         }
         self.samplers = [self._sampler(splits.training, self.hparams["foreground_fraction"])]
-        if self.args["task"] == "domain_adaptation":
+        if self.config.adapts:
             self.samplers.append(self._sampler(splits.adaptation, None))
         voxels = int(np.prod(self.affine.patch))
         self.pixels_per_step = len(self.samplers) * self.hparams["batch_size"] * voxels
+        return self
 
     def prepared(self, case: Case) -> PreparedCase:
         return self._prepared[case.image_path]
@@ -100,9 +126,19 @@ class SegmentationTask(SupervisedTask):
         score = scan_metrics.mean_over_organs(rows, "dice")
         return 1.0 if score is None else score  # nothing there, and nothing predicted
 
-    def test_scores(self, record: Record) -> dict[str, dict[str, float]]:
+    def score_keys(self) -> list[str]:
+        return [curve.key for curve in self.curves()]
+
+    def test_keys(self) -> dict[str, dict[str, str]]:
         names = self.domain_names
-        return {names[env]: {"dice": record[f"env{env}_in_dice"]} for env in self.splits.scored}
+        return {names[env]: {DICE.name: f"env{env}_in_dice"} for env in self.splits.scored}
+
+    def validation_loss(self) -> float:
+        return 1 - mean(list(map(self._quick_dice, self.splits.validation.values())))
+
+    def has_learned(self, record: Record) -> bool:
+        dice = self.rules["validation"].score(record) if self.rules else None
+        return dice is None or dice > _DICE_OF_NOTHING
 
     def curves(self) -> list[Curve]:
         names = self.domain_names
@@ -111,8 +147,67 @@ class SegmentationTask(SupervisedTask):
             *(Curve(f"env{e}_in_dice", "held out", names[e], e) for e in self.splits.scored),
         ]
 
-    def wants_saved(self, name: str) -> bool:
-        return name == MODEL_FILES["selected"] or super().wants_saved(name)  # `finish` needs it
+    def needs_model(self, name: str) -> bool:
+        return name == MODEL_FILES["selected"]
+
+    def save_inputs(self, folder: Path) -> None:
+        super().save_inputs(folder)
+        self.data.save(folder)
+
+    def model_description(self) -> dict[str, Any]:
+        return super().model_description() | self.data.description()
+
+    def notes(self) -> list[str]:
+        return self.data.notes()
+
+    def declaration(self) -> dict[str, Any]:
+        config, declared = self.config, super().declaration()
+        declared["conditions"]["organs"] = self.hparams["organs"]
+        return (
+            declared
+            | self.data.summary()
+            | {
+                "synthetic": isinstance(self.dataset, PelvicPhantom),
+                "setting": self._setting(),
+                "transductive": config.adapts and not config.uda_holdout_fraction,
+                "target_supervised": config.target_supervised,
+                **{name: self.hparams[name] for name in ("organs", "spacing", "patch_size")},
+                "surface_tolerance_mm": self.hparams["surface_tolerance_mm"],
+            }
+        )
+
+    def _setting(self) -> str:
+        if self.config.target_supervised:
+            return "target-supervised upper bound: trained on other target cases' labels"
+        if not self.config.adapts:
+            return "source only: no target image was used"
+        if self.config.uda_holdout_fraction:
+            return "not transductive: adapted on target images other than the scored ones"
+        return "transductive: the scored images were also seen, without labels, in training"
+
+    def print_plan(self) -> None:
+        super().print_plan()
+        hparams = self.hparams
+        print(
+            f"Organs {', '.join(hparams['organs'])}; patches of {hparams['patch_size']} voxels "
+            f"of {hparams['spacing']} mm"
+        )
+        if isinstance(self.dataset, PelvicPhantom):
+            print(f"These scans are synthetic: {self.dataset.root}")
+
+    def score_lines(self, summary: dict[str, Any]) -> list[str]:
+        if not summary["test"]:
+            return ["There are no held-out labels to score; look at contours.png"]
+        lines = [f"Setting: {summary['setting']}"]
+        for domain, scores in summary["test"].items():
+            by_organ = {f"  {organ}": own for organ, own in scores["organs"].items()}
+            for name, score in {f"Held-out {domain}": scores, **by_organ}.items():
+                if score["dice"] is not None:
+                    lines.append(
+                        f"{name}: Dice {score['dice']:.3f}, HD95 {score['hd95_mm']:.1f} mm, "
+                        f"surface Dice {score['surface_dice']:.3f}, missed {score['missed']}"
+                    )
+        return lines
 
     def finish(self, records: list[Record], folder: Path) -> dict[str, Any]:
         summary = super().finish(records, folder)
@@ -155,7 +250,8 @@ class SegmentationTask(SupervisedTask):
             if (mean := scan_metrics.mean_over_organs(rows, "dice")) is not None
         ]
         ranked.sort(key=itemgetter(0))
-        chosen = {f"{case.name} (no label)": case for case in flatten(self.splits.adaptation)[:3]}
+        unscored = self.splits.adaptation or self.splits.validation or self.splits.training
+        chosen = {f"{case.name} (not scored)": case for case in flatten(unscored)[:3]}
         if ranked:
             places = {"Best": ranked[-1], "Median": ranked[len(ranked) // 2], "Worst": ranked[0]}
             chosen = {f"{place}: {title}": case for place, (_, title, case) in places.items()}

@@ -1,5 +1,6 @@
 """Training a translator: unlabelled images in, reconstruction, diversity and a sample grid out."""
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from domainbed.datasets.base import to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.store import ImageStore
-from domainbed.engine.task import Schedule, Task
+from domainbed.engine.task import Task
 from domainbed.model_selection import Record
 from domainbed.reports.samples import save_sample_grid
 from domainbed.runs.munit.algorithm import MUNIT
@@ -29,17 +30,22 @@ from munit.translator import crop_to_stride, fit_channels
 _PROBE_IMAGES = 128
 
 
-def probe_pixels(data: SplitDataset) -> Tensor:
-    """A fixed sample of training images, mixed over the domains, to judge translators on."""
+def probe_pixels(data: SplitDataset, count: int = _PROBE_IMAGES) -> Tensor:
+    """A fixed sample of training images, mixed over the domains, to try translators on."""
     splits = data.training_splits
     parts = [
-        data.dataset[split.env].images[split.items[: max(_PROBE_IMAGES // len(splits), 1)]]
+        data.dataset[split.env].images[split.items[: max(count // len(splits), 1)]]
         for split in splits
     ]
     return to_pixels(torch.from_numpy(np.random.default_rng(0).permutation(np.concatenate(parts))))
 
 
-class TranslationTask(Task):
+def _with_todays_names(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 called a discriminator a judge."""
+    return {re.sub("^judge", "discriminator", name): value for name, value in stored.items()}
+
+
+class MunitRun(Task):
     """Both of MUNIT's sides draw from one pool: the training domains' in-splits, equally often."""
 
     title = "Translator"
@@ -47,15 +53,18 @@ class TranslationTask(Task):
 
     def __init__(self, data: SplitDataset, config: Munch, runtime: Runtime, seed: int) -> None:
         seed_everything(seed, "weights")
-        algorithm = runtime.place(MUNIT(config.input_dim_a, config))
-        schedule = Schedule(config.max_iter, config.snapshot_save_iter, seed)
-        super().__init__(algorithm, runtime, schedule)
+        self.algorithm = algorithm = runtime.place(MUNIT(config.input_dim_a, config))
+        self.runtime, self.seed = runtime, seed
+        self.steps, self.checkpoint_freq = config.max_iter, config.snapshot_save_iter
         self.data, self.config = data, config
         self.store = ImageStore({env: data.dataset[env].images for env in data.train_envs}, runtime)
         self.range = PixelRange(config.pixel_range).to(runtime.device)
         self.probe = probe_pixels(data).to(runtime.device)
         self.images_per_step = algorithm.streams * config.batch_size
         self.pixels_per_step = self.images_per_step * self.probe[0, 0].numel()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore({part: _with_todays_names(own) for part, own in state.items()})
 
     def fetch(self, step: int) -> tuple[Tensor, ...]:
         random = np.random.default_rng(seed_hash(self.seed, "batch", step))
@@ -77,7 +86,10 @@ class TranslationTask(Task):
 
     def modules_to_compile(self) -> list[nn.Module]:
         generators = self.algorithm.generators.children()
-        return [*self.algorithm.judges, *(part for g in generators for part in g.children())]
+        return [
+            *self.algorithm.discriminators,
+            *(part for g in generators for part in g.children()),
+        ]
 
     def evaluate(self, step: int) -> Record:
         generators, pixel_range = self.algorithm.generators, self.config.pixel_range
@@ -94,7 +106,7 @@ class TranslationTask(Task):
         shown = ("loss", "discriminator", "reconstruction", "diversity", "content", "step_time")
         return {name: record[name] for name in shown}
 
-    def keep(self, records: list[Record], folder: Path) -> None:
+    def save_progress(self, records: list[Record], folder: Path) -> None:
         shown = self.probe[: self.config.display_size]
         path = folder / f"samples_{records[-1]['step']:08d}.png"
         save_sample_grid(shown, self._translate(shown), path)

@@ -1,0 +1,33 @@
+"""The flags of `predict`."""
+
+from dataclasses import dataclass
+
+from domainbed.config import readers
+from domainbed.config.base import flag
+from domainbed.config.shared import ExecutionConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(ExecutionConfig):
+    run_dir: str = flag(
+        "", readers.text, "the --output_dir of a run of train, or a model file", required=True
+    )
+    input: str = flag(
+        "", readers.text, "a scan, a DICOM folder, an image, or a folder of these", required=True
+    )
+    output: str = flag(
+        "", readers.text, "a folder for masks, or a .csv file for classes", required=True
+    )
+    weights: str = flag(
+        "selected",
+        readers.one_of("selected", "last"),
+        "which of the run's two models: selected (default) or last",
+    )
+    npy_spacing: tuple[float, ...] | None = flag(
+        None,
+        readers.several(readers.number),
+        "for .npy scans, the spacing along each array axis (default: as in training)",
+        nargs="+",
+        metavar="MM",
+    )
+    overwrite: bool = flag(False, readers.switch, "replace earlier results in --output")

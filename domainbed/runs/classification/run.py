@@ -1,0 +1,197 @@
+"""DomainBed's protocol: a batch from each training domain, and scores on every split."""
+
+import math
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor
+
+from domainbed.algorithms.batch import Minibatches
+from domainbed.config import TrainConfig
+from domainbed.core.errors import UserError
+from domainbed.core.metrics import ACCURACY, AUROC, BALANCED_ACCURACY, Metric
+from domainbed.datasets.sampling import Sampler
+from domainbed.datasets.splits import Split
+from domainbed.engine.runtime import Runtime
+from domainbed.model_selection import (
+    Record,
+    mean,
+    training_domain_validation,
+    translated_validation,
+)
+from domainbed.reports.curves import Curve
+from domainbed.runs.classification.images import ImageRun
+from domainbed.runs.classification.scoring import (
+    SCORERS,
+    Scored,
+    chance_level,
+    has_unequal_classes,
+)
+from domainbed.runs.image_data import ImageData
+
+TRAINING_SPLIT_SAMPLE = 1024
+_METRICS = {metric.name: metric for metric in (ACCURACY, BALANCED_ACCURACY, AUROC)}
+
+
+class ClassificationRun(ImageRun[TrainConfig]):
+    FOLLOWS_PROTOCOL = True
+
+    def __init__(self, config: TrainConfig, runtime: Runtime) -> None:
+        super().__init__(config, runtime)
+        config.refuse("is for segmentation", "target_supervised", "folds", "fold")
+        self.steps, self.checkpoint_freq = config.schedule
+        self.selection = str(config.selection)
+        self.images = ImageData(config, self.hparams, config.uda_holdout_fraction)
+        self._check_splits()
+        self.use_data(self.images.splits)
+
+        # A benchmark's records and rules stay as its protocol has them.
+        self._is_benchmark = self.data.dataset.IS_BENCHMARK
+        self.metrics = self._choose_metrics()
+        envs, metric = self.data.train_envs, config.selection_metric
+        self.rules = {"validation": training_domain_validation(envs, metric)}
+        if self.translation:
+            self.rules["translated"] = translated_validation(envs, metric)
+        self.build_classifier(len(envs))
+
+    def _check_splits(self) -> None:
+        data = self.images.splits
+        for split in data.validation_splits:
+            if not len(split):
+                raise UserError(
+                    f"the training domain {data.dataset.domain_names[split.env]} has too few "
+                    "images for a validation split; add images or raise --holdout_fraction"
+                )
+        if self.config.adapts and not data.uda_splits:
+            raise UserError("adaptation has no unlabelled images; raise --uda_holdout_fraction")
+        if self.config.selection_metric == AUROC.name:
+            for split in [*data.validation_splits, *(data.in_splits[k] for k in data.test_envs)]:
+                if len(np.unique(data.labels(split))) < 2:
+                    name = data.dataset.domain_names[split.env]
+                    raise UserError(f"AUROC needs two classes among the scored images of {name}")
+
+    def _choose_metrics(self) -> list[Metric]:
+        """With unequal classes, accuracy never stands alone."""
+        labels = [domain.labels for domain in self.data.dataset.datasets]
+        names = [self.config.selection_metric, ACCURACY.name]
+        if any(
+            map(has_unequal_classes, [np.concatenate(labels)] if self._is_benchmark else labels)
+        ):
+            names.append(BALANCED_ACCURACY.name)
+        return [_METRICS[name] for name in dict.fromkeys(names)]
+
+    def start(self) -> Self:
+        super().start()
+        data, batch_size = self.data, self.hparams["batch_size"]
+        self.samplers = [self._sampler(split) for split in data.training_splits]
+        unlabeled = data.uda_splits if self.config.adapts else []
+        self.unlabeled_samplers = [Sampler(split, batch_size, self.seed) for split in unlabeled]
+        pixels = math.prod(data.dataset.input_shape[1:])
+        self.pixels_per_step = len(self.samplers) * batch_size * pixels
+
+        self.scored = {
+            name: Scored(self.inputs.store, split, data.labels(split))
+            for name, split in self._scored_splits().items()
+        }
+        for split in data.validation_splits if self.translation else []:
+            translated = Scored(*self.inputs.translated_validation(split), data.labels(split))
+            self.scored[f"env{split.env}_out_translated"] = translated
+        return self
+
+    def _sampler(self, split: Split) -> Sampler:
+        balance = self.data.labels(split) if self.hparams["class_balanced"] else None
+        return Sampler(split, self.hparams["batch_size"], self.seed, balance)
+
+    def _scored_splits(self) -> dict[str, Split]:
+        data = self.data
+        sample = None if self.config.full_train_eval else TRAINING_SPLIT_SAMPLE
+        splits = {f"env{k}_uda": split for k, split in enumerate(data.uda_splits)}
+        for env, (inside, out) in enumerate(zip(data.in_splits, data.out_splits, strict=True)):
+            splits[f"env{env}_in"] = inside if env in data.test_envs else inside.first(sample)
+            splits[f"env{env}_out"] = out
+        return {name: split for name, split in splits.items() if len(split)}
+
+    def fetch(self, step: int) -> tuple[Tensor, ...]:
+        store = self.inputs.store
+        unlabeled = [store.take([sampler.draw(step)]) for sampler in self.unlabeled_samplers]
+        return *self.labelled_batch([sampler.draw(step) for sampler in self.samplers]), *unlabeled
+
+    def prepare(self, *batch: Tensor) -> tuple[Minibatches, list[Tensor] | None]:
+        stored, labels, *unlabeled = batch
+        minibatches = self.minibatches(stored, labels, len(self.samplers))
+        return minibatches, list(map(self.inputs.for_evaluation, unlabeled)) or None
+
+    def scores(self, step: int) -> Record:
+        steps_per_epoch = min(map(len, self.data.in_splits)) / self.hparams["batch_size"]
+        record = {"epoch": step / steps_per_epoch}
+        for name, (store, split, labels) in self.scored.items():
+            logits = self.predict_logits(store, split)
+            record |= {f"{name}_{own}": SCORERS[own](logits, labels) for own in self._scorers(name)}
+        return record
+
+    def _scorers(self, split_name: str) -> list[str]:
+        """On a small validation split scores often tie, and the loss then decides."""
+        breaks_ties = "_out" in split_name and not self._is_benchmark
+        return [metric.name for metric in self.metrics] + (["loss"] if breaks_ties else [])
+
+    def score_keys(self) -> list[str]:
+        return [f"{name}_{own}" for name in self.scored for own in self._scorers(name)]
+
+    def test_keys(self) -> dict[str, dict[str, str]]:
+        names = self.dataset.domain_names
+        return {
+            names[env]: {metric.name: f"env{env}_in_{metric.name}" for metric in self.metrics}
+            for env in self.data.test_envs
+        }
+
+    def validation_loss(self) -> float:
+        suffix = "_translated" if self.selection == "translated" else ""
+        parts = [self.scored[f"env{env}_out{suffix}"] for env in self.data.train_envs]
+        return mean([SCORERS["loss"](self.predict_logits(*own[:2]), own.labels) for own in parts])
+
+    def has_learned(self, record: Record) -> bool:
+        names = [f"env{env}_in" for env in self.data.train_envs]
+        is_balanced = f"{names[0]}_{BALANCED_ACCURACY.name}" in record
+        metric = BALANCED_ACCURACY if is_balanced else ACCURACY
+        # A domain of one class is predicted perfectly by a constant.
+        names = [name for name in names if len(np.unique(self.scored[name].labels)) > 1]
+        margins = [
+            record[f"{name}_{metric.name}"] - chance_level(self.scored[name].labels, is_balanced)
+            for name in names
+        ]
+        return not margins or bool(mean(margins) > 0)
+
+    def curves(self) -> list[Curve]:
+        names, metric = self.dataset.domain_names, self.metrics[0].name
+        validation = [
+            Curve(key, rule.column, names[env], env)
+            for rule in self.rules.values()
+            for key, env in zip(rule.keys, self.data.train_envs, strict=True)
+        ]
+        return validation + [
+            Curve(f"env{env}_in_{metric}", "held out", names[env], env)
+            for env in self.data.test_envs
+        ]
+
+    def save_inputs(self, folder: Path) -> None:
+        super().save_inputs(folder)
+        self.images.save(folder)
+
+    def data_description(self) -> dict[str, Any]:
+        return self.images.description()
+
+    def notes(self) -> list[str]:
+        return self.images.notes()
+
+    def declaration(self) -> dict[str, Any]:
+        return super().declaration() | self.images.summary()
+
+    def score_lines(self, summary: dict[str, Any]) -> list[str]:
+        if not summary["test"]:
+            return ["No domain was held out, so there is no score for a new one."]
+        return [
+            f"Held-out {_METRICS[metric].title} on {name}: {score:.1%}{self.caveat(summary)}"
+            for name, scores in summary["test"].items()
+            for metric, score in scores.items()
+        ]

@@ -1,0 +1,1 @@
+"""Runs that segment scans. Only they need SimpleITK."""
