@@ -26,7 +26,6 @@ from domainbed.translators.munit_paths import default_config_path, default_model
 
 Declarations = dict[str, Hparam]
 
-TRANSLATOR_PATHS = ("mbdg_model_path", "mbdg_config_path")
 _CLASSIFIERS = {
     "data_augmentation": Hparam(True),
     "class_balanced": Hparam(False),

@@ -45,3 +45,4 @@ DOMAINS: dict[str, tuple[str, ...]] = {
 }
 
 PROVENANCE_UNKNOWN = "provenance unknown"
+TRANSLATOR_PATHS = ("mbdg_model_path", "mbdg_config_path")

@@ -17,10 +17,18 @@ KINDS = {
 }
 
 
+def _kind(config: TrainConfig) -> type[Run[Any]]:
+    return pkgutil.resolve_name(KINDS[get_algorithm_class(config.algorithm).TASK])
+
+
+def resolved(config: TrainConfig) -> TrainConfig:
+    """Checked and complete, as far as that is possible without loading the data."""
+    return resolve(config, _kind(config))
+
+
 def prepare_run(config: TrainConfig, runtime: Runtime) -> Run[Any]:
     """A run that has passed every check and has written nothing, apart from caches."""
-    kind = pkgutil.resolve_name(KINDS[get_algorithm_class(config.algorithm).TASK])
-    return kind(resolve(config, kind), runtime)
+    return _kind(config)(resolved(config), runtime)
 
 
 def train(config: TrainConfig) -> dict[str, Any]:

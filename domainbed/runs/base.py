@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from domainbed import hparams_registry
 from domainbed.algorithms import get_algorithm_class
+from domainbed.algorithms.primal_dual import Translating
 from domainbed.algorithms.registry import is_distributable
 from domainbed.config import Role, RunConfig
 from domainbed.core.checkpoints import load_checkpoint
@@ -280,6 +281,8 @@ class Run(Task, Generic[AnyRunConfig]):
         """What this run was, so that no report has to guess."""
         conditions = {name: self.args[name] for name in self.config.values(Role.CONDITION)}
         conditions |= {n: self.hparams[n] for n, own in self.declared.items() if own.is_condition}
+        if not (isinstance(self.algorithm, Translating) or self.hparams.get("translated_fraction")):
+            conditions.pop("translator", None)  # it only validates
         # Fingerprints that no seed changes: runs are repeats only if they agree on these.
         fixed_inputs = {} if self.dataset.DRAWN_FOR_EACH_TRIAL else {"data": self.fingerprint}
         if self.translation:

@@ -29,6 +29,12 @@ def run_folder(
     def read_stored(folder: Path) -> Identity | None:
         if (stored := StoredRun.read(config)) is None:
             return None
+        was, now = stored.identity.get("data_fingerprint"), fingerprints["data_fingerprint"]
+        if was != now and stored.identity["args"] == config.identity():
+            raise UserError(
+                f"{folder} holds results on other data than {config.data_dir or 'this'} "
+                f"(data_fingerprint is {was} there and {now} here); choose another folder"
+            )
         unrecorded = {"code": fingerprints["code"]}  # by version 1
         return unrecorded | stored.identity | {"hparams": stored.hparams(declared)}
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from domainbed.config import RunConfig
+from domainbed.core.catalog import TRANSLATOR_PATHS
 from domainbed.core.names import find_name
 from domainbed.datasets import get_dataset_class
 from domainbed.engine.run_folder import Identity, stored_identity
-from domainbed.hparams_registry import TRANSLATOR_PATHS, Declarations
+from domainbed.hparams_registry import Declarations
 from domainbed.hyperparameters import Hparams
 
 # Version 1's default steps, checkpoint_freq and checkpoint_freq under SWAD, which it stored as

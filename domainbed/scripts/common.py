@@ -51,6 +51,9 @@ def parse_config(
     for name, declared in kind.flags().items():
         section = next((own for role, own in sections.items() if role & declared.role), parser)
         spellings = kind.spellings(name)
+        if not spellings[0].startswith("-"):
+            parser.add_argument(name, help=declared.help, **declared.options)
+            continue
         section.add_argument(*spellings, dest=name, help=declared.help, **_options(declared))
     return kind.from_values(vars(parser.parse_args(argv)))
 
@@ -62,7 +65,7 @@ def _options(declared: Flag) -> dict[str, Any]:
         return options | {
             "action": argparse.BooleanOptionalAction if is_negatable else "store_true"
         }
-    if options.get("nargs") == "+":
+    if options.get("nargs") == "+" or "action" in options:
         return options
     return options | {"type": argument_type(declared.read)}
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from domainbed.algorithms.batch import Minibatches
 from domainbed.config import TrainConfig
+from domainbed.core import catalog
 from domainbed.core.errors import UserError
 from domainbed.core.metrics import ACCURACY, AUROC, BALANCED_ACCURACY, Metric
 from domainbed.datasets.sampling import Sampler
@@ -47,7 +48,7 @@ class ClassificationRun(ImageRun[TrainConfig]):
         self.use_data(self.images.splits)
 
         # A benchmark's records and rules stay as its protocol has them.
-        self._is_benchmark = self.data.dataset.IS_BENCHMARK
+        self._is_benchmark = bool(catalog.DOMAINS.get(self.args["dataset"]))
         self.metrics = self._choose_metrics()
         envs, metric = self.data.train_envs, config.selection_metric
         self.rules = {"validation": training_domain_validation(envs, metric)}

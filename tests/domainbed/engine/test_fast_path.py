@@ -10,8 +10,8 @@ from domainbed.algorithms import ALGORITHMS
 from domainbed.engine.graphs import StepGraph
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
-from domainbed.runs.munit.training import MunitTraining
 from domainbed.runs.munit.run import MunitRun
+from domainbed.runs.munit.training import MunitTraining
 from munit import load_config
 from tests.emulated_graphs import emulate_graphs
 from tests.helpers import (

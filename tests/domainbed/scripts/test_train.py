@@ -96,7 +96,11 @@ def test_the_selected_model_reloads_and_gives_the_reported_score(on_tree, tmp_pa
     assert summary["selection"] == list(rules)[algorithm != "ERM"]
     assert summary["other_rules"][0]["selection"] == list(rules)[algorithm == "ERM"]
     key = rules[summary["selection"]]
-    scores = [record[f"env0_{key}"] + record[f"env1_{key}"] for record in records]
+    loss = key.replace("acc", "loss")  # it breaks ties
+    scores = [
+        (r[f"env0_{key}"] + r[f"env1_{key}"], -r[f"env0_{loss}"] - r[f"env1_{loss}"])
+        for r in records
+    ]
     assert summary["step"] == records[scores.index(max(scores))]["step"]
 
     model, split = domainbed.load(tmp_path / "run"), run.data.in_splits[2]
