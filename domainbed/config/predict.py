@@ -9,8 +9,12 @@ from domainbed.config.shared import ExecutionConfig
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(ExecutionConfig):
-    run_dir: str = flag(
-        "", readers.text, "the --output_dir of a run of train, or a model file", required=True
+    run_dir: tuple[str, ...] = flag(
+        (),
+        readers.several(readers.text),
+        "the --output_dir of a run of train, or a model file; for scans, several make an ensemble",
+        required=True,
+        nargs="+",
     )
     input: str = flag(
         "", readers.text, "a scan, a DICOM folder, an image, or a folder of these", required=True
@@ -22,6 +26,14 @@ class PredictConfig(ExecutionConfig):
         "selected",
         readers.one_of("selected", "last"),
         "which of the run's two models: selected (default) or last",
+    )
+    format: str = flag(
+        "mask",
+        readers.one_of("mask", "rtstruct", "seg.nrrd"),
+        "for scans: mask (default), a DICOM rtstruct, or seg.nrrd for 3D Slicer",
+    )
+    mirror: bool = flag(
+        False, readers.switch, "for scans, average with the left-right mirror image's prediction"
     )
     npy_spacing: tuple[float, ...] | None = flag(
         None,

@@ -1,51 +1,112 @@
-"""Writing a mask for each of the user's scans."""
+"""Writing a mask, a structure set or a Slicer segmentation for each of the user's scans."""
 
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
+from domainbed.config import PredictConfig
 from domainbed.core.errors import UserError
 from domainbed.core.files import refuse_to_replace
 from domainbed.core.progress import progress_bar
-from domainbed.datasets.scans.files import find_scans, read_scan, write_scan
-from domainbed.models.segmenter import Segmenter
+from domainbed.core.text import first_few
+from domainbed.datasets.scans import files
+from domainbed.datasets.scans.dicom import Export, is_one_export
+from domainbed.datasets.scans.finding import by_case
+from domainbed.datasets.scans.rtstruct_writer import (
+    require_roi_names,
+    save_structure_set,
+    structure_set,
+)
+from domainbed.datasets.scans.sites import is_nnunet
+from domainbed.datasets.scans.slicer import as_segmentation
+from domainbed.evaluation import review
+from domainbed.evaluation.ensemble import Ensemble
 
-# A mask is one file, also where its scan is a header and a data file.
-_SINGLE_FILE = {".mhd": ".mha", ".nhdr": ".nrrd"}
-
-
-def _mask_paths(source: Path, folder: Path, overwrite: bool) -> dict[Path, Path]:
-    is_one_scan = source.is_file() or sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(source))
-    scans = [source] if is_one_scan else list(find_scans(source).values())
-    if not scans:
-        raise UserError(f"there are no scans in {source}")
-    paths = {}
-    for scan in scans:
-        if scan.is_dir():
-            paths[scan] = folder / f"{scan.resolve().name}.nii.gz"
-        else:
-            paths[scan] = folder / (scan.stem + _SINGLE_FILE.get(scan.suffix, scan.suffix))
-        refuse_to_replace(paths[scan], [scan], overwrite)
-    return paths
+_FORMAT_SUFFIXES = {"rtstruct": ".dcm", "seg.nrrd": files.SLICER_SUFFIX}
+# A mask is one lossless file, also where its scan is not.
+_MASK_SUFFIXES = {".mhd": ".mha", ".nhdr": ".nrrd", ".jpg": ".png", ".jpeg": ".png", ".bmp": ".png"}
 
 
-def write_masks(
-    model: Segmenter, source: Path, folder: Path, npy_spacing: list[float] | None, overwrite: bool
-) -> None:
+def write_masks(model: Ensemble, config: PredictConfig) -> None:
     """One unreadable scan does not keep the others from their masks."""
-    paths, faults = _mask_paths(source, folder, overwrite), []
-    npy_spacing = npy_spacing or model.algorithm.hparams["npy_spacing"]
-    for scan, path in progress_bar("Segmenting", paths.items()):
-        try:
-            image = read_scan(scan, npy_spacing)
-        except UserError as error:
-            faults.append(str(error))
-            continue
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_scan(model(image), path)
+    source, folder = Path(config.input).expanduser(), Path(config.output).expanduser()
+    file_format, overwrite = config.format, config.overwrite
+    npy_spacing = config.npy_spacing or model.hparams["npy_spacing"]
+    cases = _find_inputs(source, model.num_channels)
+    outputs = {name: folder / (name + _suffix(own[0], file_format)) for name, own in cases.items()}
+    for name, path in outputs.items():
+        refuse_to_replace(path, cases[name], overwrite)
+    review.require_own_table(folder, overwrite)
+    if file_format == "rtstruct":
+        require_roi_names(list(model.organs))
+
+    rows, faults = [], []
+    try:
+        for name, paths in progress_bar("Segmenting", cases.items()):
+            try:
+                image = files.read_channels(paths, npy_spacing)
+                result = model.segment_case(image, paths[0])
+                folder.mkdir(parents=True, exist_ok=True)
+                _write(result.classes, model.organs, image, paths[0], outputs[name], file_format)
+                rows += review.review_rows(name, image, result, model)
+            except UserError as error:
+                faults.append(str(error))
+    finally:
+        if rows:
+            review.write_table(folder, rows)
     if faults:
         raise UserError(
-            f"wrote {len(paths) - len(faults)} of {len(paths)} masks; {'; '.join(faults)}"
+            f"wrote {len(cases) - len(faults)} of {len(cases)} masks; {first_few(faults)}"
         )
     ids = ", ".join(f"{label} = {name}" for name, label in model.organs.items())
-    print(f"Wrote {len(paths)} mask(s) to {path.parent} ({ids})")
+    print(f"Wrote {len(cases)} mask(s) and {review.TABLE} to {folder} ({ids})")
+    ranked = sorted(rows, key=lambda row: row["confidence"])
+    if flagged := list(dict.fromkeys(row["case"] for row in ranked if row["flags"])):
+        print(f"Look first at the {len(flagged)} flagged case(s): {first_few(flagged)}")
+
+
+def _find_inputs(source: Path, num_channels: int) -> dict[str, list[Path]]:
+    """The files of each case's channels."""
+    if source.is_file():
+        return {files.case_name(source) or source.stem: [source]}
+    if is_nnunet(source):
+        raise UserError(f"{source} is a whole dataset; give --input its imagesTs or imagesTr")
+    with files.reading(source):
+        if is_one_export(source):
+            return {source.resolve().name: [source]}
+    if not (scans := files.find_scans(source)):
+        raise UserError(f"there are no scans in {source}")
+    return by_case(scans, has_channels=num_channels > 1 or is_nnunet(source.resolve().parent))
+
+
+def _suffix(scan: Path, file_format: str) -> str:
+    if file_format == "rtstruct" and not files.is_dicom(scan):
+        raise UserError(f"a structure set refers to a DICOM series, and {scan} is none")
+    if file_format in _FORMAT_SUFFIXES:
+        return _FORMAT_SUFFIXES[file_format]
+    if files.is_dicom(scan):
+        return ".nii.gz"
+    suffix = scan.name.removeprefix(files.case_name(scan) or scan.stem)
+    return _MASK_SUFFIXES.get(suffix.lower(), suffix)
+
+
+def _write(
+    classes: np.ndarray,
+    organs: dict[str, int],
+    image: sitk.Image,
+    scan: Path,
+    path: Path,
+    file_format: str,
+) -> None:
+    if file_format == "rtstruct":
+        with files.reading(scan):
+            content = structure_set(classes, list(organs), image, Export(scan).series)
+        save_structure_set(content, path)
+        return
+    ids = np.array([0, *organs.values()])
+    mask = sitk.GetImageFromArray(ids.astype(np.min_scalar_type(ids.max()))[classes])
+    mask.CopyInformation(image)
+    if file_format == "seg.nrrd":
+        mask = as_segmentation(mask, organs)
+    files.write_scan(mask, path, placed_like=scan)

@@ -23,6 +23,7 @@ def score_case(case: Case, image: sitk.Image, predicted: np.ndarray, hparams: Hp
     """`predicted` holds classes on the scan's own grid. An unknown organ gets no scores."""
     truth = case.read_classes(image, hparams["organs"], hparams["organ_aliases"])
     predicted, spacing = predicted.reshape(truth.shape), as_3d(image).GetSpacing()[::-1]
+    names = {"domain": case.site.name, "case": case.name, "group": case.group or case.name}
     rows = []
     known = case.known(hparams)
     for index, organ in enumerate(hparams["organs"]):
@@ -35,9 +36,7 @@ def score_case(case: Case, image: sitk.Image, predicted: np.ndarray, hparams: Hp
             "predicted_ml": volume_ml(found, image),
             "true_ml": volume_ml(true, image) if known[index] else None,
         }
-        rows.append(
-            {"domain": case.site.name, "case": case.name, "organ": organ} | scores | volumes
-        )
+        rows.append(names | {"organ": organ} | scores | volumes)
     return rows
 
 

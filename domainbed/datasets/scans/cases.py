@@ -32,7 +32,7 @@ from domainbed.datasets.scans.structures import Contents, Labels, Structure
 from domainbed.datasets.scans.survey import survey_case
 from domainbed.hyperparameters import Hparams
 
-CACHE_FORMAT = 3
+CACHE_FORMAT = 4
 _LANDMARKS_PER_ORGAN = 256
 
 
@@ -55,6 +55,7 @@ class Case:
     channel_paths: list[Path]
     labels_path: Path | None  # in the site's folder of labels
     npy_spacing: list[float] | None
+    group: str = ""  # its patient, once `assign_groups` has seen the whole dataset
 
     @property
     def image_path(self) -> Path:
@@ -104,7 +105,7 @@ class Case:
         """For each organ, whether the labels say where it is, or that it is absent."""
         if self.mask_path is None:
             return np.zeros(len(hparams["organs"]), bool)
-        matches = self.matches(hparams["organs"], hparams.get("organ_aliases"))
+        matches = self.matches(hparams["organs"], hparams["organ_aliases"])
         return self.contents.known(matches, hparams["missing_organs"])
 
     @cached_property
@@ -139,7 +140,7 @@ class Case:
     def prepared(self, hparams: Hparams) -> PreparedCase:
         is_labelled = self.mask_path is not None
         settings = [hparams[name] for name in ("spacing", *PREPROCESSING)]
-        matches = self.matches(hparams["organs"], hparams.get("organ_aliases"))
+        matches = self.matches(hparams["organs"], hparams["organ_aliases"])
         case = PreparedCase(self._stem(matches, *settings), self.known(hparams))
         with taking_turns(case.stem.parent, f"preprocessing {self.image_path}"):
             try:
@@ -156,7 +157,7 @@ class Case:
         voxels, grid = preprocess(image, hparams)
         if self.mask_path is None:
             return {"image": voxels}
-        own_classes = self.read_classes(image, hparams["organs"], hparams.get("organ_aliases"))
+        own_classes = self.read_classes(image, hparams["organs"], hparams["organ_aliases"])
         mask = sitk.GetImageFromArray(own_classes)
         mask.CopyInformation(as_3d(image))
         classes = sitk.GetArrayFromImage(resample(mask, grid, sitk.sitkLabelLinear))

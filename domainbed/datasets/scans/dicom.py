@@ -14,7 +14,7 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.uid import UID
+from pydicom.uid import UID, RTStructureSetStorage
 
 from domainbed.core.files import visible_entries
 from domainbed.datasets.walking import visible_files
@@ -72,13 +72,15 @@ def read_header(path: Path) -> DicomFile | None:
     """None for a file of another kind."""
     with path.open("rb") as file:
         start = file.read(132)
-        if start[128:] != b"DICM" and not start.startswith(_STARTS_WITHOUT_PREAMBLE):
+        is_marked = start[128:] == b"DICM" or path.suffix.lower() == ".dcm"
+        if not (is_marked or start.startswith(_STARTS_WITHOUT_PREAMBLE)):
             return None
         file.seek(0)
         with parsing(path):
             header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-            is_structure_set = header.get("Modality") == "RTSTRUCT"
-            _require_pixels(header, path.stat().st_size - file.tell())
+            if is_marked:
+                _require_whole(header, path.stat().st_size - file.tell())
+            is_structure_set = header.get("SOPClassUID") == RTStructureSetStorage
             return DicomFile(
                 header,
                 str(header.get("SeriesInstanceUID") or ""),
@@ -89,8 +91,10 @@ def read_header(path: Path) -> DicomFile | None:
             )
 
 
-def _require_pixels(header: Dataset, bytes_left: int) -> None:
+def _require_whole(header: Dataset, bytes_left: int) -> None:
     """A cut slice must not pass for a file of another kind, or be filled up with zeros."""
+    if not any(key in header for key in ("SOPClassUID", "Rows", "DirectoryRecordSequence")):
+        raise EOFError
     if "Image Storage" in UID(header.file_meta.get("MediaStorageSOPClassUID", "")).name:
         bits = header.Rows * header.Columns * header.BitsAllocated
         syntax = header.file_meta.TransferSyntaxUID
@@ -188,9 +192,14 @@ def is_one_export(folder: Path) -> bool:
     cases = 0
     for path in visible_entries(folder):
         files = dicom_files(path)
-        if (first := next(files, None)) is None:
+        try:
+            first = next(files, None)
+            has_scan = first and (first.is_scan or any(file.is_scan for file in files))
+        except ValueError:  # reading that file or case will name the damage
             continue
-        if not (first.is_scan or any(file.is_scan for file in files)):
+        if first is None:
+            continue
+        if not has_scan:
             has_other_parts = True
         elif path.is_file() and (path.suffix.lower() != ".dcm" or first.series_uid in series_seen):
             return True

@@ -20,7 +20,7 @@ _MAX_PATCH_VOXELS = 512**3
 
 
 def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
-    """The values that the user left open, and the given ones in full form."""
+    """The values that the user left open. `hparams` must have its organs planned."""
     spacings, sizes = (np.array([c.survey[key] for c in sources]) for key in ("spacing", "size"))
     extent, flat = np.median(spacings * sizes, axis=0), (sizes == 1).all(axis=0)
     spacing = np.median(spacings, axis=0)
@@ -29,8 +29,11 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     else:
         while np.prod(extent / spacing) > _PATCHES_PER_SCAN * PATCH_VOXELS:
             spacing = np.where(flat, spacing, np.maximum(spacing, 1.05 * spacing[~flat].min()))
-    planned = {"spacing": [float(f"{mm:.4g}") for mm in spacing], **plan_organs(sources, hparams)}
-    _require_examples(sources, hparams | planned)
+    planned = {
+        "spacing": [float(f"{mm:.4g}") for mm in spacing],
+        "organs": hparams["organs"],
+        "organ_aliases": hparams["organ_aliases"],
+    }
     for case in sources:
         _model_size(case, planned["spacing"])
 
@@ -55,7 +58,7 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
 def plan_organs(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     """`organs` as a map from names to ids, and `organ_aliases`."""
     contents = [case.contents for case in sources]
-    organs, aliases = choose_organs(contents, hparams["organs"], hparams.get("organ_aliases") or {})
+    organs, aliases = choose_organs(contents, hparams["organs"], hparams["organ_aliases"] or {})
     found = describe_structures(contents)
     if not organs:
         raise UserError(f"the masks hold no organ, only {found}; name what to segment in `organs`")
@@ -64,7 +67,7 @@ def plan_organs(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     return {"organs": organs, "organ_aliases": aliases or None}
 
 
-def _require_examples(sources: Sequence[Case], hparams: Hparams) -> None:
+def require_examples(sources: Sequence[Case], hparams: Hparams) -> None:
     organs = hparams["organs"]
     present = np.any([case.known(hparams | {"missing_organs": "unknown"}) for case in sources], 0)
     for (name, label), is_present in zip(organs.items(), present, strict=True):
@@ -73,10 +76,10 @@ def _require_examples(sources: Sequence[Case], hparams: Hparams) -> None:
             raise UserError(f"no source mask holds {name} (id {label}); they hold {found}")
 
 
-def check_ids(case: Case, hparams: Hparams) -> None:
+def _check_ids(case: Case, hparams: Hparams) -> None:
     """An id that is no organ's is more often a mistake than a name that is no organ's."""
     organs = hparams["organs"]
-    matches = case.matches(organs, hparams.get("organ_aliases"))
+    matches = case.matches(organs, hparams["organ_aliases"])
     for index, structure in enumerate(case.contents.structures):
         if not (index in matches or structure.name or hparams["ignore_other_labels"]):
             raise UserError(
@@ -88,7 +91,7 @@ def check_ids(case: Case, hparams: Hparams) -> None:
 def check_domain(cases: Sequence[Case], hparams: Hparams) -> None:
     """Refuse what would otherwise fail after training, or leave the domain without a score."""
     for case in cases:
-        check_ids(case, hparams)
+        _check_ids(case, hparams)
         if hparams.get("spacing"):
             _model_size(case, hparams["spacing"])
     labelled = [case for case in cases if case.mask_path]

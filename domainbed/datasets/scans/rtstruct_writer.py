@@ -1,5 +1,6 @@
 """Writing a mask as a DICOM RT structure set that a planning system imports beside its scan."""
 
+import io
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,9 @@ def require_roi_names(names: list[str]) -> None:
             )
 
 
-def write_structure_set(
-    classes: np.ndarray, names: list[str], grid: sitk.Image, series: list[DicomFile], path: Path
-) -> None:
+def structure_set(
+    classes: np.ndarray, names: list[str], grid: sitk.Image, series: list[DicomFile]
+) -> Dataset:
     """`classes` is [z, y, x] on the series' grid, and has k for the kth name."""
     slices = sorted_slices(series)
     scan = slices[0].file
@@ -88,10 +89,15 @@ def write_structure_set(
     texts = [*names, *(str(element.value) for element in content if element.VR != "SQ")]
     if not "".join(texts).isascii():
         content.SpecificCharacterSet = "ISO_IR 192"
+    return content
+
+
+def save_structure_set(content: Dataset, path: Path) -> None:
     content.file_meta = FileMetaDataset()
     content.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # it admits contours of any length
+    content.save_as(encoded := io.BytesIO(), enforce_file_format=True)
     with replacing(path) as scratch:
-        content.save_as(scratch, enforce_file_format=True)
+        scratch.write_bytes(encoded.getvalue())
 
 
 def _item(**values: Any) -> Dataset:

@@ -30,8 +30,11 @@ class CaseSplits:
         fold: int = 0,
     ) -> None:
         """With no uda fraction, every target case adapts, and the labelled ones are scored too."""
+        if fold >= (folds or 1):
+            raise UserError(f"--fold counts from 0, so --fold {fold} needs --folds above {fold}")
         self._domains, self._join_copies = domains, copies != "keep"
-        self.members = list_members(domains, group_by)
+        assign_groups([case for cases in domains for case in cases], group_by)
+        self.members = list(map(_members, domains))
         self.separation = separate(self.members, test_envs, paired, copies)
         usable = self.separation.usable
         sources = {env: items for env, items in usable.items() if env not in test_envs}
@@ -112,22 +115,26 @@ class CaseSplits:
         return split_rows(self.members, items)
 
 
-def list_members(domains: Sequence[list[Case]], group_by: str | None) -> list[Members]:
+def assign_groups(cases: Sequence[Case], group_by: str | None) -> None:
     """Without a pattern, a case's group is its DICOM patient, under a number as pseudonym."""
-    pseudonyms: dict[str, str] = {"": ""}
-    members = []
-    for cases in domains:
-        if group_by is None:
-            groups = [
-                pseudonyms.setdefault(case.survey["patient"], f"patient-{len(pseudonyms):03d}")
-                for case in cases
-            ]
-        else:
-            groups = groups_from_pattern(list(map(_path_in_data, cases)), group_by)
-        paths = [str(case.image_path) for case in cases]
-        contents = [case.survey["voxels_digest"] for case in cases]
-        members.append(Members(cases[0].site.name if cases else "", paths, groups, contents))
-    return members
+    if group_by is None:
+        patients = [case.survey["patient"] for case in cases]
+        in_order = enumerate(dict.fromkeys(filter(None, patients)), start=1)
+        pseudonyms = {patient: f"patient-{number:03d}" for number, patient in in_order}
+        groups = [pseudonyms.get(patient, "") for patient in patients]
+    else:
+        groups = groups_from_pattern(list(map(_path_in_data, cases)), group_by)
+    for case, group in zip(cases, groups, strict=True):
+        case.group = group
+
+
+def _members(cases: Sequence[Case]) -> Members:
+    return Members(
+        cases[0].site.name if cases else "",
+        [str(case.image_path) for case in cases],
+        [case.group for case in cases],
+        [case.survey["voxels_digest"] for case in cases],
+    )
 
 
 def _path_in_data(case: Case) -> str:

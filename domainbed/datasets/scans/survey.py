@@ -15,7 +15,7 @@ from domainbed.datasets.scans.padding import fill_padding
 from domainbed.datasets.scans.structures import Labels
 
 _NO_PATIENT = ("", "anon", "anonymous", "anonymized", "anonymised", "none", "unknown")
-_PERCENTILES = (5, 99)
+_PERCENTILES = (5, 75, 99)
 _LARGEST_SAMPLE = 1_000_003
 
 
@@ -32,7 +32,7 @@ def survey_case(image: sitk.Image, path: Path, labels: Labels | None) -> dict[st
 
 
 def measure(image: sitk.Image) -> dict[str, Any]:
-    """The spacing in standard order, and a dark and a bright value of each channel."""
+    """The spacing in standard order, and a dark, a middle and a bright value of each channel."""
     levels = []
     for channel in channels(image):
         filled = fill_padding(channel)

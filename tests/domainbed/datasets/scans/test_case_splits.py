@@ -79,6 +79,8 @@ def test_the_folds_validate_each_source_case_once(seed):
     assert set(validated) == {*domains[0], *domains[1]}
     with pytest.raises(UserError, match="99 folds need as many source patients"):
         CaseSplits(domains, [2, 3], seed, 0.2, 0, folds=99)
+    with pytest.raises(UserError, match="--fold 4 needs --folds above 4"):
+        CaseSplits(domains, [2, 3], seed, 0.2, 0, folds=4, fold=4)
 
 
 def test_without_patients_or_copies_the_split_is_domainbeds():

@@ -15,7 +15,7 @@ from domainbed.datasets.scans.files import read_scan
 from domainbed.datasets.scans.labels import LabelReader
 from domainbed.datasets.scans.outlines import fill_outlines
 from domainbed.datasets.scans.padding import PADDING_KEY
-from domainbed.datasets.scans.rtstruct_writer import write_structure_set
+from domainbed.datasets.scans.rtstruct_writer import save_structure_set, structure_set
 from tests import dicom
 
 SHAPE = (6, 14, 18)
@@ -109,11 +109,18 @@ def test_a_tilted_series_puts_each_voxel_in_its_place(tmp_path):
         )
 
 
-@pytest.mark.parametrize("kept", [0.95, 0.3])
+@pytest.mark.parametrize("kept", [0.95, 0.3, 0.13])
 def test_a_cut_end_slice_is_not_dropped_or_filled(image, tmp_path, kept):
     last = dicom.write_series(image, tmp_path)[-1]
     os.truncate(last, int(last.stat().st_size * kept))
     with pytest.raises(UserError, match=f"{last.name} is damaged or cut short"):
+        read_scan(tmp_path)
+
+
+def test_an_empty_dcm_file_is_not_passed_over(image, tmp_path):
+    dicom.write_series(image, tmp_path)
+    (tmp_path / "last.dcm").touch()
+    with pytest.raises(UserError, match=r"last.dcm is damaged"):
         read_scan(tmp_path)
 
 
@@ -188,7 +195,7 @@ def test_a_written_structure_set_gives_its_mask_back(image, tmp_path, seed):
     classes = np.digitize(field, np.quantile(field, [0.4, 0.7]))
     names, path = ["Blasé", "PTV 70", "absent"], tmp_path / "out.dcm"
     series = Export(tmp_path).series
-    write_structure_set(classes, names, read_scan(tmp_path), series, path)
+    save_structure_set(structure_set(classes, names, read_scan(tmp_path), series), path)
 
     masks = masks_in(tmp_path)
     assert list(masks) == names[:2]
