@@ -40,6 +40,13 @@ def predict(**flags: Any) -> None:
     prediction.predict(config.PredictConfig.from_values(flags))
 
 
+def evaluate(**flags: Any) -> dict[str, Any]:
+    """Score a model on labelled data, and return what the `metrics.json` that it writes holds."""
+    from domainbed.runs import evaluation
+
+    return evaluation.evaluate(config.EvaluateConfig.from_values(flags))
+
+
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
     """A run's `selected` or `last` model, with its preprocessing and class names."""
     from domainbed import models

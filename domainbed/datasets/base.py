@@ -14,6 +14,7 @@ from torch import Tensor
 from domainbed.core.errors import UserError
 from domainbed.core.files import short_digest
 from domainbed.datasets.groups import NO_GROUPS, Members
+from domainbed.datasets.pixel_range import FULL_16_BITS, Range
 from domainbed.hyperparameters import Hparam, Hparams
 from munit.pixels import PixelRange
 
@@ -108,7 +109,7 @@ class MultipleDomainDataset(Dataset):
     holds_pixels = True  # an outside dataset may hold any numbers
     mirrored = True  # whether augmentation includes the mirror image
     has_deep_pictures = False  # of more than 8 bits, whose pixels depend on pixel_range
-    pixel_range: tuple[float, float] | None = None  # None gives each deep picture its own
+    pixel_range: Range | None = None  # None gives each deep picture its own
 
     @cached_property  # so that a subclass may assign it, as in DomainBed
     def input_shape(self) -> tuple[int, ...]:
@@ -118,6 +119,13 @@ class MultipleDomainDataset(Dataset):
     @property
     def input_range(self) -> str:
         return self.datasets[0].input_range
+
+    @property
+    def range_key(self) -> str | None:
+        """What decides the pixels beside the images' ids and size. A cache's key needs it."""
+        if self.has_deep_pictures and self.pixel_range != FULL_16_BITS:
+            return str(self.pixel_range)
+        return None
 
     @cached_property
     def num_classes(self) -> int:

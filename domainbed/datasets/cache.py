@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from domainbed.core.files import (
     short_digest,
     taking_turns,
 )
-from domainbed.datasets import decoding
 from domainbed.datasets.base import image_id
-from domainbed.datasets.decoding import FACTS, Decoded, Reading
+from domainbed.datasets.decoding import FACTS, Decoded, Reading, decode_files
+from domainbed.datasets.pixel_range import FULL_16_BITS, deep_pictures
 
 CACHE_FORMAT = 2
 
@@ -48,17 +48,16 @@ def cached_images(domain: Path, files: Sequence[str], reading: Reading) -> Decod
         return Decoded(pixels, np.fromfile(facts_path, FACTS))
 
 
+def cached_in_range(domain: Path, files: Sequence[str], reading: Reading) -> Decoded:
+    """A domain of 8-bit pictures has one cache, whatever the range."""
+    usual = cached_images(domain, files, reading._replace(pixel_range=FULL_16_BITS))
+    return cached_images(domain, files, reading) if len(deep_pictures(usual.facts)) else usual
+
+
 def decode_once(domain: Path, files: Sequence[str], size: int) -> tuple[np.ndarray, np.ndarray]:
     """The memory-mapped images, and their ids."""
     pixels, facts = cached_images(domain, files, Reading(size))
     return pixels, facts["id"].copy()
-
-
-def decode_files(
-    files: Sequence[str], size: int, title: str
-) -> Iterator[tuple[list[int], np.ndarray]]:
-    for pixels, facts in decoding.decode_files(files, Reading(size), title):
-        yield facts["id"].tolist(), pixels
 
 
 def _holds(pixels_path: Path, files: Sequence[str]) -> bool:
@@ -88,7 +87,7 @@ def _decode_the_rest(pixels_path: Path, files: Sequence[str], reading: Reading, 
         require_space(pixels_path.parent, (len(files) - done) * image_bytes, f"decoding {name}")
         pixels.truncate(done * image_bytes)
         facts.truncate(done * FACTS.itemsize)
-        for chunk in decoding.decode_files(files[done:], reading, f"Decoding {name}"):
+        for chunk in decode_files(files[done:], reading, f"Decoding {name}"):
             pixels.write(chunk.pixels.data)
             facts.write(chunk.facts.tobytes())
         pixels.flush()

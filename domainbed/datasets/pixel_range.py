@@ -50,7 +50,7 @@ def range_for(lows: Sequence[float], highs: Sequence[float]) -> Range:
     high = float(np.quantile(highs, 1 - _ODD_PICTURES, method="higher"))
     if low < high and not 0 <= low <= high / 2:
         return low, high
-    return 0, 2.0 ** math.ceil(math.log2(high)) if high > 0 else 1
+    return 0.0, 2.0 ** math.ceil(math.log2(high)) if high > 0 else 1.0
 
 
 def to_bytes(values: np.ndarray, pixel_range: Range) -> np.ndarray:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from domainbed import hparams_registry
 from domainbed.algorithms import Algorithm, get_algorithm_class
@@ -12,7 +12,7 @@ from domainbed.core.checkpoints import load_checkpoint, save_checkpoint
 from domainbed.core.errors import UserError
 from domainbed.core.names import require_name
 from domainbed.hyperparameters import Hparams
-from munit.pixels import PixelRange
+from domainbed.models.classifier import Classifier
 
 if TYPE_CHECKING:
     from domainbed.models.segmenter import Segmenter
@@ -35,23 +35,6 @@ def save_model(
         "model_dict": {name: on_host[id(tensor)] for name, tensor in state.items()},
     }
     save_checkpoint(description | content, path)
-
-
-class Classifier(nn.Module):
-    """Maps pixels in [0, 1], shaped [image, *input_shape], to one logit for each class name."""
-
-    def __init__(self, algorithm: Algorithm, content: dict[str, Any]) -> None:
-        super().__init__()
-        self.algorithm = algorithm
-        self.input_shape = tuple(content["model_input_shape"])
-        self.class_names: list[str] = content["class_names"]
-        self.step: int | None = content["step"]
-        self.takes_pixels: bool = content.get("takes_pixels", True)
-        self.normalise = PixelRange(content["input_range"])
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        inputs = self.normalise(pixels) if self.takes_pixels else pixels
-        return self.algorithm.predict(inputs.contiguous())
 
 
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
@@ -80,7 +63,9 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
     if algorithm.TASK == "segmentation":
         from domainbed.models.segmenter import Segmenter
 
-        return Segmenter(algorithm, content["step"]).eval()
+        segmenter = Segmenter(algorithm, content["step"])
+        segmenter.training_range = content.get("training_range")
+        return segmenter.eval()
     return Classifier(algorithm, content).eval()
 
 

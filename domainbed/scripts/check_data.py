@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,29 +27,12 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def _dataset_by_layout(root: Path) -> str:
-    from domainbed.datasets.folders import domain_folders
-    from domainbed.datasets.scans.sites import is_nnunet
-    from domainbed.datasets.walking import image_files, subfolders
-
-    if root.is_file():
-        return "Manifest"
-    if is_nnunet(root):
-        return "Volumes"
-    for domain in filterfalse(is_nnunet, domain_folders(root)):
-        names = {folder.name for folder in subfolders(domain)}
-        if "images" not in names:
-            return "ImageFolder"
-        if "labels" not in names and len(names) > 1 and image_files(domain / "images"):
-            return "ImageFolder"
-    return "Volumes"
-
-
 def _check(root: Path, args: argparse.Namespace) -> "Findings":
     from domainbed import datasets
     from domainbed.checks.images import check_images
+    from domainbed.datasets.layout import dataset_by_layout
 
-    dataset = datasets.get_dataset_class(args.dataset or _dataset_by_layout(root))
+    dataset = datasets.get_dataset_class(args.dataset or dataset_by_layout(root))
     if dataset is datasets.Volumes:
         from domainbed.checks.scans import check_scans
 
