@@ -52,3 +52,21 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
     from domainbed import models
 
     return models.load(run_dir, weights)
+
+
+def sweep(**flags: Any) -> list[dict[str, Any]]:
+    """Launch a sweep without asking first, and return each job's folder, state, cause and flags.
+
+    `command` may also be `status` or `delete_incomplete`. A failed job raises no error.
+    """
+    from domainbed.sweeping import commands
+
+    return commands.sweep_from_python(flags)
+
+
+def collect_results(**flags: Any) -> list[dict[str, Any]]:
+    """Print and write the tables, and return their cells as the rows of `--format csv`."""
+    from domainbed.config.sweep import CollectConfig
+    from domainbed.sweeping import collecting
+
+    return collecting.collect_results(CollectConfig.from_values(flags))

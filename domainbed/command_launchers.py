@@ -4,12 +4,15 @@ Add your own to `REGISTRY`, or name it as `package.module:function`. As in Domai
 list of shell commands. Translators come first; a job whose translator is not ready waits for it.
 """
 
-import argparse
 import os
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from domainbed.config.sweep import LaunchConfig
 from domainbed.core.errors import UserError
+from domainbed.core.names import require_name
 from sweeps.jobs import Job
 from sweeps.local import run_locally
 from sweeps.slurm_options import read_options
@@ -19,14 +22,20 @@ from sweeps.slurm_options import read_options
 class BuiltIn:
     """It takes jobs and the sweep's flags, where a user's launcher takes commands."""
 
-    launch: Callable[[Sequence[Job], argparse.Namespace], None]
+    launch: Callable[[Sequence[Job], LaunchConfig], None]
 
 
-def _local(jobs: Sequence[Job], args: argparse.Namespace) -> None:
-    run_locally(args.output_dir, jobs, [{}] * args.jobs_per_device)
+def _run_here(jobs: Sequence[Job], config: LaunchConfig, devices: list[dict[str, str]]) -> None:
+    # A plug-in that a script imports from beside itself must be found in the workers too.
+    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    run_locally(config.root, jobs, [path | device for device in devices] * config.jobs_per_device)
 
 
-def _multi_gpu(jobs: Sequence[Job], args: argparse.Namespace) -> None:
+def _local(jobs: Sequence[Job], config: LaunchConfig) -> None:
+    _run_here(jobs, config, [{}])
+
+
+def _multi_gpu(jobs: Sequence[Job], config: LaunchConfig) -> None:
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         gpus = visible.replace(",", " ").split()
     else:
@@ -35,14 +44,13 @@ def _multi_gpu(jobs: Sequence[Job], args: argparse.Namespace) -> None:
         gpus = list(map(str, range(torch.cuda.device_count())))
     if not gpus:
         raise UserError("no GPU is visible; use --command_launcher local")
-    slots = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] * args.jobs_per_device
-    run_locally(args.output_dir, jobs, slots)
+    _run_here(jobs, config, [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus])
 
 
-def _slurm(jobs: Sequence[Job], args: argparse.Namespace) -> None:
+def _slurm(jobs: Sequence[Job], config: LaunchConfig) -> None:
     from sweeps.slurm import submit
 
-    count = submit(args.output_dir, jobs, read_options(args.slurm))
+    count = submit(config.root, jobs, read_options(config.slurm))
     print(f"Submitted {count} job(s); follow them with `status`")
 
 
@@ -51,9 +59,21 @@ def dummy_launcher(commands: Sequence[str]) -> None:
         print(f"Dummy launcher: {command}")
 
 
-REGISTRY: dict[str, BuiltIn | Callable[[list[str]], object]] = {
+Launcher = BuiltIn | Callable[[list[str]], object]
+REGISTRY: dict[str, Launcher] = {
     "local": BuiltIn(_local),
     "multi_gpu": BuiltIn(_multi_gpu),
     "slurm": BuiltIn(_slurm),
     "dummy": dummy_launcher,
 }
+
+
+def find_launcher(given: str | Launcher) -> Launcher:
+    if not isinstance(given, str):
+        return given
+    if ":" not in given:
+        return REGISTRY[require_name(given, REGISTRY, "launcher")]
+    try:
+        return pkgutil.resolve_name(given)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"cannot import the launcher {given!r}: {error}") from error

@@ -56,6 +56,9 @@ class Worker:
         if job.needs_own_process():
             self._end_process()
         outcome = self._ask(root, job)
+        if self._process and self._process.poll() == os.EX_TEMPFAIL and not self._stopped:
+            self._end_process()  # the job has asked to go on in a new one
+            outcome = self._ask(root, job)
         if outcome.cause and not self._stopped:
             SweepFolder(root).record_failure(job, outcome.cause)
         if outcome.state == FAILED or job.needs_own_process():

@@ -22,5 +22,8 @@ if __name__ == "__main__":
         sys.exit("error: no such thing")
     if args.act == "raise":
         raise RuntimeError("a bug")
+    if args.act == "restart" and not (folder / "restarted").exists():
+        (folder / "restarted").touch()
+        os._exit(os.EX_TEMPFAIL)
     if args.act == "die":
         os.kill(os.getpid(), 9)

@@ -2,10 +2,25 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from domainbed.reports.spreadsheets import csv_text
-from domainbed.reports.tables import Cell, Table
+from domainbed.reports.table import Cell, Difference, Table
 
+_CSV_COLUMNS = (
+    *(
+        "dataset",
+        "selection",
+        "metric",
+        "algorithm",
+        "domain",
+        "mean",
+        "error",
+        "trials",
+        "formula",
+    ),
+    *("chosen_among", "learned_nothing", "organ", "baseline", "pairs", "low", "high", "p_value"),
+)
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # or \\ would take them as options
@@ -19,11 +34,8 @@ _LATEX = {
 }
 
 
-def cell_text(cell: Cell | None, plus_minus: str = "+/-") -> str:
-    if cell is None:
-        return "X"
-    error = "" if cell.error is None else f" {plus_minus} {cell.error:.1f}"
-    return f"{cell.mean:.1f}{error}" + (f" ({cell.trials})" if cell.trials else "")
+def cell_text(cell: Cell | Difference | None, plus_minus: str = "+/-") -> str:
+    return "X" if cell is None else cell.text(plus_minus)
 
 
 def _grid(table: Table, escape: Callable[[str], str], plus_minus: str) -> list[list[str]]:
@@ -64,42 +76,54 @@ def _latex(text: str) -> str:
     return text.translate(str.maketrans(_LATEX))
 
 
+def latex_tabular(grid: Sequence[Sequence[str]]) -> list[str]:
+    header, *body = (" & ".join(row) + r" \\" for row in grid)
+    return [
+        r"\begin{center}",
+        r"\adjustbox{max width=\textwidth}{%",
+        rf"\begin{{tabular}}{{l{'c' * (len(grid[-1]) - 1)}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}}",
+        r"\end{center}",
+    ]
+
+
 def as_latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
     lines = [r"\documentclass{article}", r"\usepackage{booktabs}", r"\usepackage{adjustbox}"]
     lines += [r"\begin{document}", *(f"{_latex(note)}\\par" for note in notes)]
     for table in tables:
-        header, *body = (" & ".join(row) + r" \\" for row in _grid(table, _latex, r"$\pm$"))
-        lines += [
-            "",
-            rf"\subsection*{{{_latex(table.title)}}}",
-            r"\begin{center}",
-            r"\adjustbox{max width=\textwidth}{%",
-            rf"\begin{{tabular}}{{l{'c' * len(table.columns)}}}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}}",
-            r"\end{center}",
-            *(f"{_latex(line)}\\par" for line in (table.caption, *table.footnotes)),
-        ]
+        lines += ["", rf"\subsection*{{{_latex(table.title)}}}"]
+        lines += latex_tabular(_grid(table, _latex, r"$\pm$"))
+        lines += [f"{_latex(line)}\\par" for line in (table.caption, *table.footnotes)]
     return "\n".join([*lines, r"\end{document}"]) + "\n"
 
 
 def as_csv(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    return csv_text(cell_rows(tables))
+
+
+def cell_rows(tables: Sequence[Table]) -> list[dict[str, Any]]:
     """One row for each cell, unrounded."""
-    return csv_text(
-        {
-            "dataset": table.dataset,
-            "selection": table.selection,
-            "metric": table.metric,
-            "algorithm": row,
-            "domain": column,
-            **(cell._asdict() if cell else dict.fromkeys(Cell._fields)),
-            "formula": table.formula,
-            "chosen_among": table.chosen_among.get(row, ""),
-        }
+    return [
+        _csv_row(table, row, column, cell)
         for table in tables
         for row in table.rows
         for column, cell in zip(table.columns, table.cells(row), strict=True)
-    )
+    ]
+
+
+def _csv_row(table: Table, row: str, column: str, cell: Cell | Difference | None) -> dict[str, Any]:
+    values = {
+        "dataset": table.dataset,
+        "selection": table.selection,
+        "metric": table.metric.name,
+        "algorithm": row,
+        table.across: column,
+        "formula": table.formula,
+        "chosen_among": table.chosen_among.get(row),
+        "baseline": table.baseline,
+    }
+    return dict.fromkeys(_CSV_COLUMNS) | values | (cell._asdict() if cell else {})
 
 
 FORMATS = {

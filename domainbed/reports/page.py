@@ -13,10 +13,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from domainbed.reports.formats import cell_text
-from domainbed.reports.records import RunResult
 from domainbed.reports.replay import replay_command
-from domainbed.reports.search import Search
-from domainbed.reports.tables import Table
+from domainbed.reports.search import OWN_RULE, Search
+from domainbed.reports.table import Cell, Table
 
 _TRANSLATORS_SHOWN = 12
 _PANELS_ACROSS = 3
@@ -28,24 +27,30 @@ def render_report(
     notes: Sequence[str],
     failures: Sequence[tuple[str, str]],
 ) -> str:
-    template = Path(__file__).with_name("report.html").read_text("utf-8")
     with rc_context({"text.parse_math": False}):  # a $ in a name is just a character
-        return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
-            tables=[(table, _bars(table)) for table in tables],
+        return render(
+            "report.html",
+            tables=[(table, None if table.baseline else _bars(table)) for table in tables],
             rows=list(_rows(searches)),
-            translators=list(_translator_samples(searches)),
+            translators=list(translator_samples(searches)),
             notes=notes,
             failures=failures,
-            cell_text=cell_text,
             replay_command=replay_command,
         )
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    pages.globals["cell_text"] = cell_text
+    return pages.get_template(template).render(values)
 
 
 def _embedded(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _drawn(figure: Figure) -> str:
+def drawn(figure: Figure) -> str:
     figure.savefig(png := io.BytesIO(), format="png", dpi=90)
     return _embedded(png.getvalue())
 
@@ -54,25 +59,31 @@ def _bars(table: Table) -> str:
     figure = Figure(figsize=(10, 2.8 + len(table.rows) // 12), layout="constrained")
     panel, width, bars = figure.subplots(), 0.8 / len(table.rows), []
     for index, cells in enumerate(table.rows.values()):
-        shown = {place: cells[name] for place, name in enumerate(table.domains) if name in cells}
+        shown = {
+            place: cell
+            for place, name in enumerate(table.names)
+            if isinstance(cell := cells.get(name), Cell)
+        }
         places = [place - 0.4 + (index + 0.5) * width for place in shown]
         errors = [cell.error or 0 for cell in shown.values()]
         heights = [cell.mean for cell in shown.values()]
         bars.append(panel.bar(places, heights, width, yerr=errors or None, color=f"C{index}"))
-    panel.set_xticks(range(len(table.domains)), table.domains)
-    panel.set(ylabel=table.metric, xlim=(-0.5, len(table.domains) - 0.5))
+    panel.set_xticks(range(len(table.names)), table.names)
+    panel.set(ylabel=table.metric.title, xlim=(-0.5, len(table.names) - 0.5))
     figure.legend(bars, table.rows, loc="outside right upper", fontsize="small")  # type: ignore[call-overload]
-    return _drawn(figure)
+    return drawn(figure)
 
 
 def _rows(searches: Sequence[Search]) -> Iterator[dict[str, Any]]:
     """For each dataset and algorithm: every winner, and pictures under the rule that it is for."""
     groups = defaultdict(list)
     for search in searches:
-        groups[search.dataset, search.winner.run.args["algorithm"]].append(search)
+        groups[search.dataset, search.winner.run.algorithm].append(search)
     for (dataset, algorithm), group in sorted(groups.items()):
-        own = group[0].winner.run.summary.get("selection") == "translated validation"
-        method = "own" if group[0].method == "own" else "translated" if own else "training_domain"
+        is_translated = group[0].winner.run.summary["rule"] == "translated"
+        method = "translated" if is_translated else "training_domain"
+        if group[0].method == OWN_RULE:
+            method = OWN_RULE
         main = [search for search in group if search.method == method]
         pictures = [_curves(main, method), _hparams_against_validation(main)] if main else []
         yield {
@@ -84,32 +95,23 @@ def _rows(searches: Sequence[Search]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _validation_keys(run: RunResult, method: str, held_out: int) -> list[str]:
-    metric = "translated_acc" if method == "translated" else run.summary.get("metric", "acc")
-    others = (env for env in range(len(run.domain_names)) if env != held_out)
-    keys = [f"val/{metric}", *(f"env{env}_out_{metric}" for env in others)]
-    return [key for key in keys if key in run.records[0]]
-
-
 def _curves(searches: Sequence[Search], method: str) -> tuple[str, str]:
     figure = Figure(figsize=(10, 3), layout="constrained")
     validation_panel, test_panel = figure.subplots(1, 2, sharey=True)
     domains, lines = sorted({search.domain for search in searches}), {}
     for search in searches:
         (score, run), style = search.winner, {"color": f"C{domains.index(search.domain)}"}
-        env = run.domain_names.index(search.domain)
-        keys = _validation_keys(run, method, env)
         steps = [record["step"] for record in run.records]
-        if keys:
-            means = [sum(record[key] for key in keys) / len(keys) for record in run.records]
+        if means := run.validation_curve("translated" if method == "translated" else "validation"):
             validation_panel.plot(steps, means, **style)
-        for key in {f"env{env}_in_acc", f"env{env}_in_dice"} & run.records[0].keys():
+        key = run.summary["test_keys"].get(search.domain, {}).get(run.metrics[0].name)
+        if key in run.records[0]:
             test_panel.plot(steps, [record[key] for record in run.records], **style)
         (lines[search.domain],) = test_panel.plot(score.step, score.test, "o", **style)
     validation_panel.set(title="Validation", xlabel="step")
     test_panel.set(title="Held out; the dot is the selected step", xlabel="step")
     figure.legend(lines.values(), lines, loc="outside right upper", title="held out")
-    return "Curves of the winning runs", _drawn(figure)
+    return "Curves of the winning runs", drawn(figure)
 
 
 def _hparams_against_validation(searches: Sequence[Search]) -> tuple[str, str] | None:
@@ -135,15 +137,21 @@ def _hparams_against_validation(searches: Sequence[Search]) -> tuple[str, str] |
             panel.set_xscale("log")
             panel.xaxis.set_major_formatter("{x:g}")
             panel.minorticks_off()
-    return "Hyperparameters against the validation score", _drawn(figure)
+    return "Hyperparameters against the validation score", drawn(figure)
 
 
-def _translator_samples(searches: Sequence[Search]) -> Iterator[tuple[str, str]]:
-    reports = (search.winner.run.summary.get("translator") for search in searches)
-    by_path = {
-        Path(report["path"]).with_name("samples.png"): report for report in reports if report
-    }
-    for path in sorted(filter(Path.exists, by_path))[:_TRANSLATORS_SHOWN]:
-        report = by_path[path]
-        measures = f"diversity {report['diversity']:.2f}, content {report['content']:.2f}"
-        yield f"{report['provenance']}: {measures}", _embedded(path.read_bytes())
+def translator_samples(searches: Sequence[Search]) -> Iterator[tuple[str, str]]:
+    """A caption and a sheet for each of the winners' translators."""
+    sheets = {}
+    for run in dict.fromkeys(search.winner.run for search in searches):
+        if not (report := run.summary.get("translator")):
+            continue
+        caption, sheet = report.get("name", "munit"), run.folder / "translations.png"
+        if "diversity" in report:
+            caption += f", {report['provenance']}"
+            caption += f": diversity {report['diversity']:.2f}, content {report['content']:.2f}"
+            sheet = sheet if sheet.exists() else Path(report["path"]).with_name("samples.png")
+        if sheet.exists():
+            sheets[run.dataset, caption] = sheet
+    for (dataset, caption), sheet in sorted(sheets.items())[:_TRANSLATORS_SHOWN]:
+        yield f"{dataset}, {caption}", _embedded(sheet.read_bytes())

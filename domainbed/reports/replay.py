@@ -2,7 +2,7 @@
 
 import shlex
 
-from domainbed.reports.records import RunResult
+from domainbed.reports.result import RunResult
 from sweeps.jobs import as_argv
 
 

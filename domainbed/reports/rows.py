@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from domainbed.core.errors import UserError
-from domainbed.reports.records import RunResult
+from domainbed.reports.result import RunResult
 
-_ALWAYS_SHOWN = ("provenance", "target_supervised", "swad")
+# These change what a score means, so a reader must see them even if every run has them.
+_ALWAYS_SHOWN = (
+    *("provenance", "paired", "target_supervised"),
+    *("swad", "translated_fraction", "self_training"),
+)
+_OWN_CODE = "the algorithm's code"  # two algorithms differ in it as a matter of course
 _VALUES_LISTED = 6
 
 
@@ -31,51 +36,64 @@ class Grouping:
 
 def row_names(runs: Sequence[RunResult], grouping: Grouping, by_translator: bool) -> list[str]:
     """For the runs of one dataset: the algorithm, and whatever sets the run's experiment apart."""
-    conditions = []
-    for run in runs:
-        own = run.conditions | {k: (run.args | run.hparams).get(k) for k in grouping.split_by}
-        if by_translator:
-            own["translator"] = run.summary["fixed_inputs"]["translator"]
-        conditions.append(own)
-    shown = _differing(conditions, always=_ALWAYS_SHOWN)
-    ablated = _ablated(runs, grouping)
-
-    names = []
-    for run, own in zip(runs, conditions, strict=True):
-        switches = {name: _switch_value(run, name) for name in ablated[run.algorithm]}
-        parts = switches | {name: own[name] for name in shown if own.get(name) not in (None, "")}
-        label = ", ".join(f"{name}={_as_text(value)}" for name, value in parts.items())
-        names.append(f"{run.algorithm} [{label}]" if label else run.algorithm)
-    return names
-
-
-def _differing(settings: Sequence[dict[str, Any]], always: Sequence[str] = ()) -> list[str]:
-    names = dict.fromkeys(name for own in settings for name in own)
-    return [
+    names = list(dict.fromkeys(name for run in runs for name in run.conditions))
+    conditions = {run: _conditions(run, names, by_translator) for run in runs}
+    differ_among_all = {
         name
-        for name in names
-        if name in always or len({_as_text(own.get(name)) for own in settings}) > 1
-    ]
-
-
-def _ablated(runs: Sequence[RunResult], grouping: Grouping) -> dict[str, list[str]]:
-    """For each algorithm, the switches and names to which the user gave different values."""
+        for name in (*names, "translator")
+        if name != _OWN_CODE and _vary(own[name] for own in conditions.values() if name in own)
+    }
     by_algorithm = defaultdict(list)
     for run in runs:
         by_algorithm[run.algorithm].append(run)
-    ablated = {}
-    for algorithm, own in by_algorithm.items():
-        given = {
-            name
-            for run in own
-            for name in run.given_hparams
-            if name in run.searched and type(run.searched[name]) not in (int, float)
+
+    rows = {}
+    for algorithm, its_runs in by_algorithm.items():
+        switches = _ablated(its_runs, grouping)
+        shown = {
+            *_ALWAYS_SHOWN,
+            *differ_among_all,
+            *_differing(map(conditions.__getitem__, its_runs)),
         }
-        switches = sorted(given - set(grouping.choose_among))
-        ablated[algorithm] = _differing(
-            [{k: _switch_value(run, k) for k in switches} for run in own]
-        )
-    return ablated
+        for run in its_runs:
+            parts = {name: _switch_value(run, name) for name in switches if name not in names}
+            parts |= {k: value for k, value in conditions[run].items() if value and k in shown}
+            asked = {name: (run.args | run.hparams).get(name) for name in grouping.split_by}
+            parts |= {name: value for name, value in asked.items() if value is not None}
+            label = ", ".join(f"{name}={_as_text(value)}" for name, value in parts.items())
+            rows[run] = f"{algorithm} [{label}]" if label else algorithm
+    return [rows[run] for run in runs]
+
+
+def _conditions(run: RunResult, names: Sequence[str], by_translator: bool) -> dict[str, Any]:
+    """Those that apply to it, with None for each that is switched off."""
+    known = run.hparams | run.conditions  # an older run may not have called each a condition
+    conditions = {name: known[name] or None for name in names if name in known}
+    if by_translator:
+        conditions["translator"] = run.summary["fixed_inputs"]["translator"]
+    return conditions
+
+
+def _vary(values: Iterable[Any]) -> bool:
+    return len(set(map(_as_text, values))) > 1
+
+
+def _differing(settings: Iterable[dict[str, Any]]) -> list[str]:
+    settings = list(settings)
+    names = dict.fromkeys(name for own in settings for name in own)
+    return [name for name in names if _vary(own.get(name) for own in settings)]
+
+
+def _ablated(runs: Sequence[RunResult], grouping: Grouping) -> list[str]:
+    """The switches and names to which the user gave different values."""
+    given = {
+        name
+        for run in runs
+        for name in run.given_hparams
+        if name in run.searched and type(run.searched[name]) not in (int, float)
+    }
+    switches = sorted(given - set(grouping.choose_among))
+    return _differing({name: _switch_value(run, name) for name in switches} for run in runs)
 
 
 def _switch_value(run: RunResult, name: str) -> Any:

@@ -8,6 +8,8 @@ from typing import Any, TextIO
 
 from domainbed.core.files import replacing
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
 
 def _write_rows(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:
     writer = csv.writer(file, lineterminator="\n")
@@ -32,5 +34,10 @@ def csv_text(rows: Iterable[dict[str, Any]]) -> str:
 
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run a name that starts like a formula."""
-    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
+
+
+def as_typed(cell: str) -> str:
+    """The name that one of our own cells stands for."""
+    return cell.removeprefix("'") if cell[1:].startswith(_FORMULA_STARTS) else cell

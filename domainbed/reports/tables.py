@@ -1,171 +1,171 @@
 """From searches to the tables of a paper."""
 
-import math
-import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 from domainbed.core import catalog
+from domainbed.core.metrics import Metric
 from domainbed.model_selection import METHODS, mean
 from domainbed.reports.rows import describe_choice
-from domainbed.reports.search import OWN_RULE, Search
+from domainbed.reports.search import OWN_RULE, Search, Trial
+from domainbed.reports.table import (
+    SAMPLE_DEVIATION,
+    STANDARD_ERROR,
+    Cell,
+    Table,
+    as_shown,
+    summarise,
+)
 
-STANDARD_ERROR = "mean +/- population standard deviation / sqrt(trials)"
-SAMPLE_DEVIATION = "mean +/- sample standard deviation"
-_SEGMENTATION_METRICS = ("dice", "hd95_mm", "surface_dice")
-ByTrial = dict[tuple[int, int], float]
-
-
-class Cell(NamedTuple):
-    mean: float
-    error: float | None = None  # one trial has none
-    trials: int | None = None
-
-
-@dataclass(frozen=True)
-class Table:
-    dataset: str
-    method: str
-    selection: str
-    metric: str
-    formula: str
-    domains: list[str]
-    rows: dict[str, dict[str, Cell]]  # a missing result has no entry
-    summaries: tuple[str, ...] = ("Avg", "Worst")
-    chosen_among: dict[str, str] = field(default_factory=dict)  # for rows that had a choice
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self.domains, *(self.summaries if len(self.domains) > 1 else ())]
-
-    @property
-    def title(self) -> str:
-        return f"{self.dataset}, model selection method: {self.selection}"
-
-    @property
-    def caption(self) -> str:
-        unit = "" if self.metric.endswith("_mm") else " in percent"
-        return f"{self.metric}{unit}: {self.formula}; (trials); X is missing"
-
-    @property
-    def footnotes(self) -> list[str]:
-        rows_by_choice = defaultdict(list)
-        for row, choice in self.chosen_among.items():
-            rows_by_choice[choice].append(row)
-        return [
-            f"Each result of {', '.join(rows)} is {choice}."
-            for choice, rows in rows_by_choice.items()
-        ]
-
-    def cells(self, row: str) -> list[Cell | None]:
-        """In the order of `columns`. An average over only some domains would mislead."""
-        cells = [self.rows[row].get(domain) for domain in self.domains]
-        means = [cell.mean for cell in cells if cell]
-        worst = max if self.metric.endswith("_mm") else min
-        complete = len(means) == len(cells)
-        overall = [Cell(mean(means)), Cell(worst(means))] if complete else [None, None]
-        return [*cells, *overall][: len(self.columns)]
+ByTrial = dict[Trial, float]
+ByDomain = dict[str, ByTrial]
 
 
-def _cell(values: Sequence[float], formula: str) -> Cell:
-    if len(values) == 1:
-        return Cell(values[0], None, 1)
-    if formula == SAMPLE_DEVIATION:
-        return Cell(mean(values), statistics.stdev(values), len(values))
-    return Cell(mean(values), statistics.pstdev(values) / math.sqrt(len(values)), len(values))
-
-
-def _in_order(names: Any, order: Sequence[str]) -> list[str]:
+def in_order(names: Iterable[str], order: Sequence[str] = catalog.ALGORITHM_ORDER) -> list[str]:
     """Known names first, in their order. A row's conditions follow its algorithm's name."""
     places = {name: place for place, name in enumerate(order)}
-    return sorted(names, key=lambda name: (places.get(name.split(" [")[0], len(order)), name))
+    return sorted(names, key=lambda name: (places.get(name.split(" ")[0], len(order)), name))
 
 
-def make_tables(searches: Sequence[Search], all_rows: dict[str, set[str]]) -> list[Table]:
-    """`all_rows` names, for each dataset, the algorithms that were tried, finished or not."""
-    groups = defaultdict(list)
-    for search in searches:
-        groups[search.method, search.dataset].append(search)
+def make_tables(searches: Sequence[Search], tried: dict[str, set[str]]) -> list[Table]:
+    """`tried` names, for each dataset, the algorithms that were planned, finished or not."""
     tables: list[Table] = []
     for method in (*METHODS, OWN_RULE):
-        datasets = _in_order({name for key, name in groups if key == method}, list(catalog.DOMAINS))
-        averages: dict[str, dict[str, Cell]] = defaultdict(dict)
-        for dataset in datasets:
-            for table, scores in _dataset_tables(
-                groups[method, dataset], all_rows.get(dataset, set())
-            ):
-                tables.append(table)
-                for row, by_domain in scores.items():
-                    by_trial = _trial_means([by_domain[domain] for domain in table.domains])
-                    averages[row] |= {dataset: _cell(by_trial, STANDARD_ERROR)} if by_trial else {}
-        if len(datasets) > 1 and method != OWN_RULE:
-            rows = {row: averages[row] for row in _in_order(averages, catalog.ALGORITHM_ORDER)}
-            title = METHODS[method].title
-            tables.append(
-                Table("Averages", method, title, "acc", STANDARD_ERROR, datasets, rows, ("Avg",))
-            )
+        by_dataset = defaultdict(list)
+        for search in searches:
+            if search.method == method:
+                by_dataset[search.dataset].append(search)
+        groups = {name: by_dataset[name] for name in in_order(by_dataset, list(catalog.DOMAINS))}
+        for dataset, group in groups.items():
+            tables += domain_tables(group, tried.get(dataset, set()))
+        if len(groups) > 1 and method != OWN_RULE:
+            tables.append(_averages(groups))
     return tables
 
 
-def _trial_means(by_domain: list[ByTrial]) -> list[float]:
-    """Of the trials that have every domain."""
-    complete = [trial for trial in by_domain[0] if all(trial in scores for scores in by_domain)]
-    return [mean([scores[trial] for scores in by_domain]) for trial in complete]
+def metrics_of(searches: Sequence[Search]) -> list[Metric]:
+    return list(dict.fromkeys(own for search in searches for own in search.winner.run.metrics))
+
+
+def domains_of(searches: Sequence[Search]) -> list[str]:
+    """Under the protocol, each domain of the data has a column, with or without a result."""
+    if searches[0].method == OWN_RULE:
+        return sorted({search.domain for search in searches})
+    return list(dict.fromkeys(name for own in searches for name in own.winner.run.domain_names))
+
+
+def dataset_title(searches: Sequence[Search]) -> str:
+    dataset, summary = searches[0].dataset, searches[0].winner.run.summary
+    return f"{dataset} (synthetic)" if summary.get("synthetic") else dataset
+
+
+def selection_title(searches: Sequence[Search]) -> str:
+    if searches[0].method != OWN_RULE:
+        return METHODS[searches[0].method].title
+    rules = sorted({search.winner.run.summary["selection"] for search in searches})
+    return f"each run's own ({'; '.join(rules)})"
+
+
+def scores_by_row(
+    searches: Sequence[Search],
+    metric: Metric,
+    read: Callable[[Search, Metric], float | None] = Search.test_score,
+) -> dict[str, ByDomain]:
+    """In the unit that tables show. Every row has an entry."""
+    scores: dict[str, ByDomain] = {row: {} for row in in_order({own.row for own in searches})}
+    for search in searches:
+        if (score := read(search, metric)) is not None:
+            by_trial = scores[search.row].setdefault(search.domain, {})
+            by_trial[search.trial] = as_shown(score, metric)
+    return scores
+
+
+def trial_means(scores: ByDomain, domains: Sequence[str]) -> list[float]:
+    """Of the trials that have every domain: a missing hard one would raise the mean."""
+    by_domain = [scores.get(domain, {}) for domain in domains]
+    complete = [trial for trial in by_domain[0] if all(trial in own for own in by_domain)]
+    return [mean([own[trial] for own in by_domain]) for trial in complete]
+
+
+def domain_tables(searches: Sequence[Search], tried: Iterable[str] = ()) -> list[Table]:
+    """For the searches of one dataset and rule: a table for each metric that they have."""
+    formula = SAMPLE_DEVIATION if searches[0].method == OWN_RULE else STANDARD_ERROR
+    absent = set(tried) - {search.winner.run.algorithm for search in searches}
+    failures = _learned_nothing(searches)
+    chosen_among, tables = _chosen_among(searches), []
+    for metric in metrics_of(searches):
+        scores = scores_by_row(searches, metric)
+        rows = {
+            row: {
+                domain: summarise([*by_trial.values()], formula, failures[row, domain])
+                for domain, by_trial in scores.get(row, {}).items()
+            }
+            for row in in_order({*scores, *absent})
+        }
+        if any(rows.values()):
+            table = Table(
+                dataset=dataset_title(searches),
+                selection=selection_title(searches),
+                metric=metric,
+                formula=formula,
+                names=domains_of(searches),
+                rows=rows,
+                chosen_among=chosen_among,
+                remarks=remarks(searches),
+            )
+            tables.append(table)
+    return tables
+
+
+def _learned_nothing(searches: Sequence[Search]) -> Counter[tuple[str, str]]:
+    """How many trials of each row and domain did."""
+    return Counter(
+        (search.row, search.domain)
+        for search in searches
+        if search.winner.run.summary.get("learned_nothing")
+    )
 
 
 def _chosen_among(searches: Sequence[Search]) -> dict[str, str]:
     candidates = defaultdict(list)
     for search in searches:
         candidates[search.row].append([run for _, run in search.ranked])
-    rows = _in_order(candidates, catalog.ALGORITHM_ORDER)
-    return {row: choice for row in rows if (choice := describe_choice(candidates[row]))}
+    choices = {row: describe_choice(candidates[row]) for row in in_order(candidates)}
+    return {row: choice for row, choice in choices.items() if choice}
 
 
-def _dataset_tables(
-    searches: list[Search], tried: set[str]
-) -> Iterator[tuple[Table, dict[str, dict[str, ByTrial]]]]:
-    first = searches[0]
-    summary, domains = first.winner.run.summary, sorted({search.domain for search in searches})
-    metrics, formula = [summary.get("metric", "acc")], STANDARD_ERROR
-    if first.method == OWN_RULE:
-        rules = sorted({search.winner.run.summary["selection"] for search in searches})
-        selection, formula = f"each run's own ({'; '.join(rules)})", SAMPLE_DEVIATION
-        metrics = list(
-            _SEGMENTATION_METRICS if metrics == ["dice"] else dict.fromkeys([*metrics, "acc_avg"])
-        )
-    else:
-        selection = METHODS[first.method].title
-        named = (name for search in searches for name in search.winner.run.domain_names)
-        domains = list(dict.fromkeys(named))
-    dataset = f"{first.dataset} (synthetic)" if summary.get("synthetic") else first.dataset
-    chosen_among = _chosen_among(searches)
-
-    for metric in metrics:
-        scores: dict[str, dict[str, ByTrial]] = defaultdict(lambda: defaultdict(dict))
-        for search in searches:
-            score, run = search.winner
-            value = (
-                score.test if metric == metrics[0] else run.summary["test"][search.domain][metric]
+def remarks(searches: Sequence[Search]) -> list[str]:
+    """What a reader must know about some of the rows."""
+    rows_by_remark = defaultdict(set)
+    for search in searches:
+        run = search.winner.run
+        if run.summary.get("transductive"):
+            rows_by_remark["Transductive, as the scored images were seen unlabelled"].add(
+                search.row
             )
-            scale = 1 if metric.endswith("_mm") else 100
-            scores[search.row][search.domain][search.trial] = scale * value
-        absent = tried - {row.split(" [")[0] for row in scores}
-        rows = {
-            row: {
-                name: _cell([*by_trial.values()], formula) for name, by_trial in scores[row].items()
-            }
-            for row in _in_order({*scores, *absent}, catalog.ALGORITHM_ORDER)
-        }
-        table = Table(
-            dataset,
-            first.method,
-            selection,
-            metric,
-            formula,
-            domains,
-            rows,
-            chosen_among=chosen_among,
-        )
-        yield table, scores
+        if run.conditions.get("paired"):
+            rows_by_remark["Paired, as a held-out group may also be trained on"].add(search.row)
+        if run.summary.get("learned_nothing"):
+            remark = "Learned nothing in some runs (!), being no better than a constant prediction"
+            rows_by_remark[remark].add(search.row)
+    return [f"{remark}: {', '.join(in_order(rows))}." for remark, rows in rows_by_remark.items()]
+
+
+def _averages(by_dataset: dict[str, list[Search]]) -> Table:
+    searches = [search for group in by_dataset.values() for search in group]
+    metric = metrics_of(searches)[0]
+    rows: dict[str, dict[str, Cell]] = {row: {} for row in in_order({s.row for s in searches})}
+    for dataset, group in by_dataset.items():
+        for row, scores in scores_by_row(group, metric).items():
+            if means := trial_means(scores, domains_of(group)):
+                rows[row][dataset] = summarise(means, STANDARD_ERROR)
+    return Table(
+        dataset="Averages",
+        selection=selection_title(searches),
+        metric=metric,
+        formula=STANDARD_ERROR,
+        names=list(by_dataset),
+        rows=rows,
+        summaries=("Avg",),
+        remarks=remarks(searches),
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from domainbed.config.sweep import TopHparamsConfig
 from domainbed.core.errors import UserError
 from domainbed.core.held_out import resolve_test_envs
 from domainbed.core.names import require_name
@@ -12,7 +13,6 @@ from domainbed.reports.replay import replay_command
 from domainbed.reports.rows import Grouping
 from domainbed.reports.search import OWN_RULE, Search, find_searches
 from domainbed.scripts import common
-from domainbed.scripts.collect_results import add_collection_flags
 
 
 def _print_search(search: Search) -> None:
@@ -32,18 +32,9 @@ def _print_search(search: Search) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = common.Parser("domainbed.scripts.list_top_hparams", __doc__)
-    add_collection_flags(parser)
-    parser.add_argument("--dataset", required=True, help="of the search")
-    parser.add_argument("--algorithm", required=True, help="of the search")
-    parser.add_argument(
-        "--test_envs",
-        dest="test_env",
-        metavar="DOMAIN",
-        required=True,
-        help="the held-out domain, by index or name; `test` for WILDS",
+    args = common.parse_config(
+        TopHparamsConfig, "domainbed.scripts.list_top_hparams", __doc__, argv
     )
-    args = parser.parse_args(argv)
 
     collection = read_runs(Path(args.input_dir).expanduser())
     for flag in ("dataset", "algorithm"):
@@ -52,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         name = require_name(getattr(args, flag), {run.args[flag] for run in collection.runs}, flag)
         collection.runs = [run for run in collection.runs if run.args[flag] == name]
     domains = collection.runs[0].domain_names
-    (env,) = resolve_test_envs([args.test_env], [(name,) for name in domains])
+    (env,) = resolve_test_envs([args.test_envs], [(name,) for name in domains])
     grouping = Grouping(args.split_by, args.choose_among)
     searches = [s for s in find_searches(collection, grouping) if s.domain == domains[env]]
     if not searches:

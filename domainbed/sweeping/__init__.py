@@ -1,1 +1,1 @@
-"""Planning the jobs of a sweep. Only `checks` imports torch."""
+"""Planning, checking and launching the jobs of a sweep. `status` and tables import no torch."""

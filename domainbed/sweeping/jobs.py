@@ -1,79 +1,74 @@
-"""From settings to jobs, with DomainBed's seeds and folder names, and their translators."""
+"""From settings to jobs, each under the name that its work already has."""
 
-import hashlib
-import json
-from collections.abc import Iterable
-from typing import Any
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from domainbed.core import catalog
-from domainbed.core.names import find_name
-from domainbed.core.seeds import seed_hash
-from domainbed.hyperparameters import parse_hparams
+from domainbed.reports.records import first_record
+from domainbed.sweeping.munit_jobs import default_munit, munit_job
+from domainbed.sweeping.naming import folder_name, identity
+from domainbed.sweeping.trainers import TRAIN, Flags, Trainer
+from sweeps.folder import SweepFolder
 from sweeps.jobs import Job
 
-TRAIN, TRAIN_MUNIT, WILDS = "domainbed.scripts.train", "domainbed.scripts.train_munit", "mbdg_wilds"
-Flags = dict[str, Any]
-
-_PLACES = ("data_dir", "data-root")
-_TRANSLATOR_FLAGS = {
-    TRAIN: ("dataset", "data_dir", "test_envs", "trial_seed", "holdout_fraction"),
-    WILDS: (
-        *("dataset", "data-root", "stand-in", "trial-index", "munit-config-path", "image-size"),
-        *("short-epoch", "camelyon17-split-scheme", "fmow-split-scheme"),
-    ),
-}
 _NO_CONTROL = (*catalog.MODEL_BASED, *catalog.SEGMENTERS)
-_MUNIT_FLAG_BY_HPARAM = {"mbdg_config_path": "config", "image_size": "image_size"}
+# Those that DomainBed's sweep gives a job.
+_SEARCH_FLAGS = (
+    *("dataset", "algorithm", "test_envs", "holdout_fraction", "hparams_seed", "task"),
+    *("trial_seed", "seed", "steps", "hparams"),
+)
 
 
-def _digest(flags: Flags) -> str:
-    return hashlib.md5(
-        json.dumps(flags, sort_keys=True).encode(), usedforsecurity=False
-    ).hexdigest()
-
-
-def identity(flags: Flags) -> str:
-    """The same wherever the data is."""
-    return _digest({name: value for name, value in flags.items() if name not in _PLACES})
-
-
-def with_job_seed(flags: Flags) -> Flags:
-    parts = ("dataset", "algorithm", "test_envs", "hparams_seed", "trial_seed")
-    return {"seed": seed_hash(*(flags[name] for name in parts))} | flags
-
-
-def make_jobs(settings: Iterable[tuple[str, Flags]], translate_all: bool = False) -> list[Job]:
-    """For each module and its flags. Translators come first, each once, whoever needs them."""
+def make_jobs(
+    settings: Iterable[tuple[Trainer, Flags]], root: str, translate_all: bool = False
+) -> list[Job]:
+    """Translators come first, each once, whoever needs them."""
     translators: dict[str, Job] = {}
     jobs: dict[str, Job] = {}
-    for module, flags in settings:
-        name, same_work = _digest(flags), identity(flags)
-        if translate_all and module == TRAIN and flags["algorithm"] not in _NO_CONTROL:
+    for trainer, flags in settings:
+        name, same_work = folder_name(flags), identity(flags)
+        if translate_all and trainer is TRAIN and flags["algorithm"] not in _NO_CONTROL:
             flags = flags | {"translated_validation": True}  # it leaves the training as it is
-        if translator := _translator_job(module, flags):
-            translators.setdefault(translator.name, translator)
-        output_flag = "results-path" if module == WILDS else "output_dir"
-        needs = translator.name if translator else None
-        jobs[name] = Job(name, module, flags, output_flag, needs, same_work)
-    return [*translators.values(), *jobs.values()]
+        needs = None
+        if need := default_munit(trainer, flags):
+            translator = munit_job(trainer, flags, need)
+            if need.is_asked_for or translator.name not in translators:
+                translators[translator.name] = translator
+            needs = translator.name
+        flags = _with_negations(trainer, flags)
+        jobs[name] = Job(name, trainer.module, flags, trainer.flag("output_dir"), needs, same_work)
+    return _under_earlier_names([*translators.values(), *jobs.values()], root)
 
 
-def _translator_job(module: str, flags: Flags) -> Job | None:
-    algorithm = flags.get("algorithm") or flags.get("train-alg", "")
-    scored = flags.get("translated_validation") or flags.get("selection") == "translated"
-    if algorithm not in catalog.MODEL_BASED and not scored:
-        return None
-    given = parse_hparams(flags.get("hparams"))
-    known = ("mbdg_model_path", *_MUNIT_FLAG_BY_HPARAM)
-    hparams = {find_name(name, known): value for name, value in given.items()}
-    if "mbdg_model_path" in hparams or "model-path" in flags:
-        return None
-    own = {name: flags[name] for name in _TRANSLATOR_FLAGS[module] if name in flags}
-    if module == WILDS:
-        own |= {"train-alg": "MBDG", "translator-only": True}
-    else:
-        own |= {
-            flag: hparams[name] for name, flag in _MUNIT_FLAG_BY_HPARAM.items() if name in hparams
-        }
-    trainer = WILDS if module == WILDS else TRAIN_MUNIT
-    return Job(f"translators/{identity(own)}", trainer, own, None, identity=identity(own))
+def _with_negations(trainer: Trainer, flags: Flags) -> Flags:
+    """To leave a switch out does not turn it off, if a recipe decides its default."""
+    if not any(value is False for value in flags.values()):
+        return flags
+    declared = trainer.config.flags()
+    by_recipe = [trainer.flag(name) for name in declared if declared[name].default is None]
+    off = [name for name in by_recipe if flags.get(name) is False]
+    others = {name: value for name, value in flags.items() if name not in off}
+    return others | {f"no-{name}": True for name in off}
+
+
+def _under_earlier_names(jobs: list[Job], root: str) -> list[Job]:
+    """A folder's name depends on the data's path. Work that has a folder keeps it if data moves."""
+    earlier = {job.identity: job.name for job in SweepFolder(root).planned_jobs()}
+    known_names = {*earlier.values(), *(job.name for job in jobs)}
+    theirs = dict(_finished_by_domainbed(Path(root), known_names))
+    if count := sum(job.identity in theirs for job in jobs):
+        print(
+            f"DomainBed finished {count} job(s) with another --data_dir. It kept no fingerprint, "
+            "so that is taken to be the same data."
+        )
+    earlier = theirs | earlier
+    return [job._replace(name=earlier.get(job.identity, job.name)) for job in jobs]
+
+
+def _finished_by_domainbed(root: Path, known_names: set[str]) -> Iterator[tuple[str, str]]:
+    """Identities and names. Its launcher leaves no plan, but each record has its job's flags."""
+    for name in sorted(set(os.listdir(root) if root.is_dir() else ()) - known_names):
+        is_theirs = (root / name / "done").exists() and not (root / name / "run.json").exists()
+        if is_theirs and (args := first_record(root / name).get("args")):
+            yield identity({k: args[k] for k in _SEARCH_FLAGS if args.get(k) is not None}), name

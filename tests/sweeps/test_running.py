@@ -1,4 +1,3 @@
-import argparse
 import json
 import os
 import signal
@@ -9,6 +8,7 @@ import psutil
 import pytest
 
 from domainbed.command_launchers import REGISTRY
+from domainbed.config.sweep import LaunchConfig
 from sweeps import slurm
 from sweeps.errors import SweepError
 from sweeps.folder import JOB_LOCK, SweepFolder
@@ -95,6 +95,12 @@ def test_two_launchers_never_run_the_same_job(tmp_path):
     assert sorted(name for name, *_ in starts(tmp_path)) == [job.name for job in jobs]
 
 
+def test_a_job_can_ask_for_a_new_process(tmp_path):
+    run_locally(str(tmp_path), jobs := [toy("a", act="restart")], [{}])
+    assert states(tmp_path, jobs) == ["done"]
+    assert len({pid for _, pid, _ in starts(tmp_path)}) == 2
+
+
 def test_a_plug_in_or_a_deterministic_job_shares_its_process_with_no_other(tmp_path):
     acts = ["a", "b", "my.module:Class", "my.module:Class", '{"translator": "mine:swap"}', "c", "d"]
     jobs = [toy(f"job{n}", act=act) for n, act in enumerate(acts)]
@@ -140,7 +146,7 @@ def test_a_full_disk_fails_the_job_with_its_cause_and_keeps_the_plan(tmp_path, c
 
 def test_multi_gpu_uses_the_visible_devices(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    args = argparse.Namespace(output_dir=str(tmp_path), jobs_per_device=2)
+    args = LaunchConfig(output_dir=str(tmp_path), jobs_per_device=2)
     REGISTRY["multi_gpu"].launch([toy(f"job{n}") for n in range(4)], args)
     assert sorted(gpu for *_, gpu in starts(tmp_path)) == ["3", "3", "5", "5"]
 

@@ -13,7 +13,7 @@ from domainbed.datasets import DATASETS
 from domainbed.reports.records import read_runs
 from domainbed.reports.replay import replay_command
 from domainbed.scripts import common, sweep, train
-from domainbed.sweeping.checks import check_jobs
+from domainbed.sweeping.checks import check_flags
 from domainbed.sweeping.planning import plan_jobs
 from mbdg_wilds import __main__ as wilds_trainer
 from mbdg_wilds.stand_in import write_camelyon17
@@ -30,9 +30,7 @@ def root(tmp_path, monkeypatch):
 
 def plan(root, **flags):
     flags = {"output_dir": root, "data_dir": "data"} | flags
-    args = sweep.parse_args(["launch", *as_argv(flags)])
-    args.datasets, args.algorithms = args.datasets or [], args.algorithms or []
-    return plan_jobs(args)
+    return plan_jobs(sweep.parse_args(["launch", *as_argv(flags)]))
 
 
 def run(command, root, **flags):
@@ -82,13 +80,34 @@ def test_one_translator_for_each_trial_and_held_out_set(root):
     assert len(translators) == 3 * 4
     for job in jobs[12:]:
         assert (job.needs is None) == (job.flags["algorithm"] == "ERM")
-        assert not job.needs or translators[job.needs].items() <= job.flags.items()
+        if job.needs:
+            assert all(
+                translators[job.needs][k] == job.flags[k] for k in ("test_envs", "trial_seed")
+            )
+            assert translators[job.needs]["max_cpu_hours"] == 3  # nobody asked for it by name
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "hparams", "count"),
+    [
+        ("MBDG", {"translator": "randconv"}, 0),
+        ("MBDG", {"mbdg_model_path": "mine.pt"}, 0),
+        ("MBDG", {"translator": ["munit", "colour"]}, 1),
+        ("ERM", {"translated_fraction": 0.5, "translator": "munit"}, 1),
+        ("ERM", {"translated_fraction": 0.5, "translator": "fourier"}, 0),
+    ],
+)
+def test_only_a_default_munit_gets_a_job(root, algorithm, hparams, count):
+    flags = {"datasets": "PACS", "test_envs": 0, "single_test_envs": True, "n_trials": 1}
+    jobs = plan(root, algorithms=algorithm, hparams=hparams, **flags)
+    assert len(jobs) == 20 + count
+    assert "max_cpu_hours" not in jobs[0].flags
 
 
 @pytest.mark.parametrize("name", [path.stem for path in EXAMPLES.glob("*.yaml")])
 def test_shipped_grids_plan_valid_jobs(root, name):
     jobs = plan(root, grid=name)
-    check_jobs(jobs)
+    check_flags(jobs)
     assert len(jobs) > 4
 
 
