@@ -83,6 +83,13 @@ class WildsConfig(RunConfig):
         "any classifier of domainbed's train (default: ERM)",
         spellings=("--train-alg", "--algorithm"),
     )
+    official_recipe: bool | None = flag(
+        None,
+        switch,
+        "train IRM, CORAL and DANN as WILDS does (default), and not as DomainBed does",
+        Role.CONDITION,
+        former=False,
+    )
     architecture: str | None = flag(
         None, text, "densenet (default), resnet18, resnet50, or any timm model"
     )

@@ -1,18 +1,22 @@
 """A WILDS dataset in domainbed's terms: each official split is one decoded domain."""
 
-from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from domainbed.core.errors import UserError
-from domainbed.core.files import cache_folder, taking_turns
-from domainbed.datasets import Domain, MultipleDomainDataset, wilds_package
-from domainbed.datasets.cache import decode_once
+from domainbed.datasets import MultipleDomainDataset, wilds_package
+from domainbed.datasets.cache import cached_images
+from domainbed.datasets.decoding import Reading
+from domainbed.datasets.download import install
 from domainbed.datasets.splits import Split, SplitDataset
+from domainbed.evaluation.novelty import seen_by
 from mbdg_wilds import stand_in
 from mbdg_wilds.config import WildsConfig
+from mbdg_wilds.recipes import RECIPES
 
 SHORT_EPOCH = 1000
 
@@ -38,11 +42,10 @@ class WILDS(MultipleDomainDataset):
             if not len(indices):
                 raise UserError(f"the split {name} of {source.data_dir} is empty")
             place = Path(source.data_dir, f"{source.split_scheme} {name} {len(indices)}")
-            images, ids = decode_once(place, wilds_package.image_paths(source, indices), image_size)
+            files = wilds_package.image_paths(source, indices)
+            decoded = cached_images(place, files, Reading(image_size))
             self.indices.append(indices)
-            self.datasets.append(
-                Domain(images, source.y_array.numpy()[indices], ids, 1, "imagenet")
-            )
+            self.datasets.append(decoded.as_domain(source.y_array.numpy()[indices]))
 
     def metadata(self, env: int, field: str) -> np.ndarray:
         column = self.source.metadata_fields.index(field)
@@ -51,11 +54,9 @@ class WILDS(MultipleDomainDataset):
 
 def load_dataset(config: WildsConfig) -> WILDS:
     root = stand_in.build(config.dataset) if config.stand_in else config.data_root
-    turn = taking_turns(cache_folder() / "wilds", "downloading")
-    with turn if config.download else nullcontext():
-        source = wilds_package.open_dataset(
-            config.dataset, root, config.split_scheme, config.download
-        )
+    if config.download and not wilds_package.release_file(config.dataset, root).exists():
+        install(RECIPES[config.dataset].benchmark, root)
+    source = wilds_package.open_dataset(config.dataset, root, config.split_scheme)
     assert config.image_size is not None
     return WILDS(source, config.image_size, config.short_epoch)
 
@@ -68,6 +69,12 @@ class OfficialSplits(SplitDataset):
     def __init__(self, dataset: WILDS, trial_seed: int) -> None:
         others = [env for env, name in enumerate(dataset.domain_names) if name != "train"]
         super().__init__(dataset, others, trial_seed, holdout_fraction=0)
+
+    @cached_property
+    def seen(self) -> dict[str, torch.Tensor]:
+        """The OOD validation set selects the epoch."""
+        selecting = self.dataset[self.whole("val").env].content_ids
+        return seen_by(self) | {"validation": torch.from_numpy(np.unique(selecting))}
 
     def whole(self, name: str) -> Split:
         """In the official order."""

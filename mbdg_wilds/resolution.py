@@ -53,7 +53,9 @@ def resolve(config: WildsConfig) -> WildsConfig:
         defaults |= STAND_IN_DEFAULTS | ({"image_size": 32} if config.architecture else {})
     defaults = {name: value for name, value in defaults.items() if getattr(config, name) is None}
     seed = config.seed if "seed" in config.given else config.trial_seed
-    return _with_all_hparams(replace(config, seed=seed, **defaults), stored)
+    official = config.official_recipe is not False and config.algorithm in recipe.official_hparams
+    config = replace(config, seed=seed, official_recipe=official, **defaults)
+    return _with_all_hparams(config, stored)
 
 
 def declared_hparams(config: WildsConfig, chosen: Hparams) -> Declarations:
@@ -70,6 +72,8 @@ def _with_all_hparams(config: WildsConfig, stored: StoredRun | None) -> WildsCon
     declared = declared_hparams(config, (stored.kept_choices() if stored else {}) | user_hparams)
     hparams = hparams_registry.default_values(declared)
     hparams |= STAND_IN_HPARAMS if config.stand_in else {}
+    if config.official_recipe:
+        hparams |= RECIPES[config.dataset].official_hparams[config.algorithm]
     hparams |= stored.kept_hparams(declared) if stored else {}
 
     from_flags = hparams_registry.checked_values(declared, _from_flags(config, declared), [])

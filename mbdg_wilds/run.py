@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from domainbed.algorithms import ERM, ModelBased
+from domainbed.algorithms.adversarial import DANN
 from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.descent import optimizers_of, scale_learning_rates
 from domainbed.core.distributed import world
@@ -32,8 +33,10 @@ from domainbed.runs.classification.images import ImageRun
 from domainbed.translators import Translator
 from domainbed.translators.stain import Stain
 from mbdg_wilds.config import WildsConfig
+from mbdg_wilds.dann import WildsDANN
 from mbdg_wilds.data import OfficialSplits, load_dataset
-from mbdg_wilds.recipes import RECIPES
+from mbdg_wilds.randaugment import RandAugment
+from mbdg_wilds.recipes import RECIPES, WITH_RANDAUGMENT
 from mbdg_wilds.resolution import declared_hparams, munit_paths, resolve
 
 _VALIDATION_SPLITS = {"val": "OOD validation", "id_val": "validation"}
@@ -74,11 +77,19 @@ class WildsRun(ImageRun[WildsConfig]):
             raise UserError(f"--delta-dim differs from the config's {self.munit.style_dim}")
         if not config.translator_only:
             self._parts = self._training_parts()
+            self._parts_per_batch = len(self._parts)
+            if config.official_recipe:
+                self._parts_per_batch = min(len(self._parts), self.recipe.domains_per_batch)
+                if self.algorithm_class is DANN:
+                    self.algorithm_class = WildsDANN
             self._plan_epochs()
             self.build_classifier(len(self._parts))
 
     def declared_hparams(self) -> Declarations:
         return declared_hparams(self.config, dict(self.config.hparams))
+
+    def data_description(self) -> dict[str, Any]:
+        return {"seen": self.data.seen}
 
     def munit_settings(self) -> Hparams:
         return self.config.user_hparams | munit_paths(self.config)
@@ -99,7 +110,7 @@ class WildsRun(ImageRun[WildsConfig]):
         return [Split(train.env, np.flatnonzero(domains == own)) for own in np.unique(domains)]
 
     def _plan_epochs(self) -> None:
-        images, parts = len(self.data.whole("train")), len(self._parts)
+        images, parts = len(self.data.whole("train")), self._parts_per_batch
         self.hparams["batch_size"] = self.args["batch_size"] * world().size // parts
         images_per_step = self.hparams["batch_size"] * parts
         if not 0 < images_per_step <= images:
@@ -112,10 +123,12 @@ class WildsRun(ImageRun[WildsConfig]):
         self.pixels_per_step = images_per_step * self.args["image_size"] ** 2
 
     def augmentation(self) -> Translator | bool:
-        if not self.config.stain_jitter:
-            return False
-        strength, white = self.config.stain_jitter, self.hparams["stain_white"]
-        return Stain({"stain_strength": strength, "stain_white": white}).to(self.runtime.device)
+        if strength := self.config.stain_jitter:
+            settings = {"stain_strength": strength, "stain_white": self.hparams["stain_white"]}
+            return Stain(settings).to(self.runtime.device)
+        if self.config.official_recipe and self.config.algorithm in WITH_RANDAUGMENT:
+            return RandAugment().to(self.runtime.device)
+        return False
 
     def start(self) -> Self:
         super().start()
@@ -130,15 +143,22 @@ class WildsRun(ImageRun[WildsConfig]):
 
     def fetch(self, step: int) -> tuple[Tensor, ...]:
         decay = np.array(self.args["lr_decay"] ** (step // self.checkpoint_freq), np.float32)
-        drawn = [sampler.draw(step) for sampler in self.samplers]
-        return *self.labelled_batch(drawn), self.runtime.upload(decay)
+        parts = self.parts_in_batch(step)
+        drawn = [self.samplers[part].draw(step) for part in parts]
+        return *self.labelled_batch(drawn), self.runtime.upload(decay), self.runtime.upload(parts)
+
+    def parts_in_batch(self, step: int) -> np.ndarray:
+        random = np.random.default_rng(seed_hash(self.seed, "domains", step))
+        return np.sort(random.choice(len(self._parts), self._parts_per_batch, replace=False))
 
     def prepare(self, *batch: Tensor) -> tuple[Minibatches, None]:
-        stored, labels, decay = batch
+        stored, labels, decay, parts = batch
+        if isinstance(self.algorithm, WildsDANN):
+            self.algorithm.batch_domains[: len(parts)] = parts
         if self.config.lr_decay != 1:
             for optimizer in optimizers_of(self.algorithm):
                 scale_learning_rates(optimizer, decay)
-        return self.minibatches(stored, labels, len(self.samplers)), None
+        return self.minibatches(stored, labels, len(parts)), None
 
     def _logits(self, name: str) -> Tensor:
         return self.predict_logits(self.inputs.store, self.data.whole(name))
@@ -210,6 +230,11 @@ class WildsRun(ImageRun[WildsConfig]):
             f"{self.title} on {data} ({world().size} x {self.runtime.device.type}): "
             f"{config.n_epochs} epoch(s) of {self.checkpoint_freq} steps"
         )
+        if len(self._parts) > 1:
+            print(
+                f"A batch holds {self.hparams['batch_size']} images from each of "
+                f"{self._parts_per_batch} of the {len(self._parts)} {self.recipe.domain_field}s"
+            )
 
     def score_lines(self, summary: dict[str, Any]) -> list[str]:
         metric = summary["metric"]

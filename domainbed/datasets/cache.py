@@ -54,12 +54,6 @@ def cached_in_range(domain: Path, files: Sequence[str], reading: Reading) -> Dec
     return cached_images(domain, files, reading) if len(deep_pictures(usual.facts)) else usual
 
 
-def decode_once(domain: Path, files: Sequence[str], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The memory-mapped images, and their ids."""
-    pixels, facts = cached_images(domain, files, Reading(size))
-    return pixels, facts["id"].copy()
-
-
 def _holds(pixels_path: Path, files: Sequence[str]) -> bool:
     """True if only the files' dates have changed, as after a `chmod`."""
     facts_path = pixels_path.with_suffix(".facts")

@@ -15,7 +15,7 @@ from PIL import Image, UnidentifiedImageError
 from domainbed.core.errors import UserError
 from domainbed.core.progress import progress_bar
 from domainbed.core.text import first_few
-from domainbed.datasets.base import image_id
+from domainbed.datasets.base import Domain, image_id
 from domainbed.datasets.pictures import read_picture
 from domainbed.datasets.pictures.picture import Picture, room_for
 from domainbed.datasets.pixel_range import FULL_16_BITS, Range, extremes, range_for, to_bytes
@@ -40,6 +40,10 @@ class Reading(NamedTuple):
 class Decoded(NamedTuple):
     pixels: np.ndarray  # uint8 [size, size, 3], after [item] for several
     facts: np.ndarray
+
+    def as_domain(self, labels: np.ndarray) -> Domain:
+        ids, contents = self.facts["id"].copy(), self.facts["content"].copy()
+        return Domain(self.pixels, labels, ids, input_range="imagenet", contents=contents)
 
 
 def decode_image(content: bytes, reading: Reading, name: str = "") -> Decoded:

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from domainbed.core.errors import UserError
-from domainbed.datasets.base import Domain, MultipleDomainDataset
+from domainbed.datasets.base import MultipleDomainDataset
 from domainbed.datasets.cache import cached_images
 from domainbed.datasets.decoding import Decoded, Reading
 from domainbed.datasets.group_columns import groups_of
@@ -79,10 +79,9 @@ class ImageFiles(MultipleDomainDataset):
         self.mirrored = hparams.get("mirror", self.IS_BENCHMARK)
         index_by_name = {name: index for index, name in enumerate(self.class_names)}
         self.datasets = []
-        for listing, (pixels, facts) in zip(listings, self._read(test_envs, hparams), strict=True):
+        for listing, decoded in zip(listings, self._read(test_envs, hparams), strict=True):
             labels = np.array([index_by_name[label] for label in listing.labels])
-            ids, contents = facts["id"].copy(), facts["content"].copy()
-            self.datasets.append(Domain(pixels, labels, ids, 1, "imagenet", contents))
+            self.datasets.append(decoded.as_domain(labels))
 
     def _read(self, test_envs: Sequence[int], hparams: Hparams) -> list[Decoded]:
         """Deep pictures are decoded again, once the training domains have given their range."""
@@ -105,7 +104,9 @@ class ImageFiles(MultipleDomainDataset):
         return decoded
 
     def members(self, group_by: str | None) -> list[Members]:
-        return members_of(self.listings, [d.content_ids for d in self.datasets], group_by)
+        named = zip(self.listings, self.domain_names, strict=True)
+        listings = [listing._replace(name=name) for listing, name in named]
+        return members_of(listings, [domain.content_ids for domain in self.datasets], group_by)
 
     @classmethod
     def list_files(cls, root: str | Path) -> list[Listing]:

@@ -20,7 +20,7 @@ class WildsGroups(Benchmark):
     def list_files(cls, root: str | Path) -> list[Listing]:
         from domainbed.datasets import wilds_package  # it imports pandas
 
-        source = wilds_package.open_dataset(cls.NAME, Path(root), "official", download=False)
+        source = wilds_package.open_dataset(cls.NAME, Path(root), "official")
         groups = source.metadata_array.numpy()[:, source.metadata_fields.index(cls.GROUP)]
         labels = np.array(wilds_package.class_names(cls.NAME), object)[source.y_array.numpy()]
         listings = []

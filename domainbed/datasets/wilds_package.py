@@ -41,17 +41,24 @@ def dataset_modules() -> tuple[Any, Any]:
     return camelyon17_dataset, fmow_dataset
 
 
-def open_dataset(name: str, root: Path, split_scheme: str, download: bool) -> Any:
+def _dataset_class(name: str) -> Any:
     camelyon17, fmow = dataset_modules()
-    dataset_class = fmow.FMoWDataset if name == "fmow" else camelyon17.Camelyon17Dataset
-    version = max(dataset_class._versions_dict)
-    release = root / f"{name}_v{version}" / f"RELEASE_v{version}.txt"
-    if not (download or release.exists()):
+    return fmow.FMoWDataset if name == "fmow" else camelyon17.Camelyon17Dataset
+
+
+def release_file(name: str, root: Path) -> Path:
+    version = max(_dataset_class(name)._versions_dict)
+    return root / f"{name}_v{version}" / f"RELEASE_v{version}.txt"
+
+
+def open_dataset(name: str, root: Path, split_scheme: str) -> Any:
+    """wilds never downloads: after an interruption, it would take half an archive for the whole."""
+    if not (release := release_file(name, root)).exists():
         raise UserError(f"{release} does not exist; check the data folder, or download the dataset")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            return dataset_class(root_dir=str(root), download=download, split_scheme=split_scheme)
+            return _dataset_class(name)(root_dir=str(root), split_scheme=split_scheme)
     except (KeyError, ValueError, OSError) as error:
         raise UserError(f"wilds cannot open {release.parent}: {error!r}") from error
 

@@ -47,7 +47,7 @@ def source(request, reference, tmp_path):
     for path in make(reference / "data/wilds_rows", tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 256, (16, 16, 3), dtype=np.uint8)).save(path)
-    return wilds_package.open_dataset(request.param, tmp_path, "official", download=False)
+    return wilds_package.open_dataset(request.param, tmp_path, "official")
 
 
 def test_our_splits_hold_the_images_and_labels_of_wilds_subsets(source):

@@ -176,6 +176,7 @@ def test_a_flag_that_cannot_work_is_refused(camelyon, tmp_path, flags, cause):
 def test_domainbeds_algorithms_get_a_batch_from_each_hospital(tmp_path, algorithm):
     write_camelyon17(tmp_path, patches=150)
     flags = {"dataset": "camelyon17", "data_root": tmp_path, "algorithm": algorithm, "lr": 0.02}
+    flags |= {"no_official_recipe": True}
     run = prepare_wilds(tmp_path / "run", **flags, lr_decay=0.5)
     assert 0 <= run.execute()["test"]["test"]["acc_avg"] <= 1
     assert len(run.start().samplers) == 3
