@@ -1,7 +1,9 @@
 """Segmenting a scan with one model or several, and saying how sure they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ import SimpleITK as sitk
 from domainbed.core.errors import UserError
 from domainbed.datasets.scans.geometry import likeliest_class, resample
 from domainbed.datasets.scans.islands import remove_islands
+from domainbed.evaluation.scan_metrics import dice
 from domainbed.models.segmenter import Segmenter
 
 
@@ -50,22 +53,41 @@ class Ensemble:
             raise UserError(f"cannot segment {path}: {error}") from None
 
     def segment(self, image: sitk.Image) -> Segmentation:
-        mean, grid = self._probabilities(self.members[0], image)
-        for member in self.members[1:]:
-            probabilities, own_grid = self._probabilities(member, image)
-            for total, probability in zip(mean, probabilities, strict=True):
-                total += _on_grid(probability, own_grid, grid)
-        mean /= len(self.members)
+        """An organ's confidence is the mean Dice between every two opinions of it."""
+        views = self._views(image)
+        mean, grid = next(views)
+        opinions = [self._opinion(mean)]
+        is_alone = len(self.members) == 1 and not self.mirrors
+        for probabilities, own_grid in views:
+            aligned = _on_grid(probabilities, own_grid, grid)
+            opinions.append(self._opinion(aligned))
+            if not is_alone:  # a lone model's second view only measures its confidence
+                mean += (aligned - mean) / len(opinions)
+        confidence = [
+            fmean(dice(one == k, other == k) or 0 for one, other in combinations(opinions, 2))
+            for k in range(1, len(mean))
+        ]
         classes = remove_islands(likeliest_class(mean, grid, image), self._one_piece)
-        coarse = remove_islands(mean.argmax(0).astype(np.uint8), self._one_piece)
-        confidence = [expected_dice(coarse == k, mean[k]) for k in range(1, len(mean))]
         return Segmentation(classes, confidence)
 
-    def _probabilities(self, member: Segmenter, image: sitk.Image) -> tuple[np.ndarray, sitk.Image]:
+    def _views(self, image: sitk.Image) -> Iterator[tuple[np.ndarray, sitk.Image]]:
+        """Two or more sets of probabilities, each with its grid."""
+        is_lone = len(self.members) == 1
+        for member in self.members:
+            voxels, grid = member.preprocess(image)
+            yield self._probabilities(member, voxels), grid
+            if self.mirrors or (is_lone and member.can_mirror):
+                yield self._probabilities(member, voxels[..., ::-1].copy())[..., ::-1], grid
+            elif is_lone:
+                yield self._probabilities(member, _brightened(voxels)), grid
+
+    def _probabilities(self, member: Segmenter, voxels: np.ndarray) -> np.ndarray:
         """With the classes in the first member's order."""
-        voxels, grid = member.preprocess(image)
         order = [0, *(list(member.organs).index(name) + 1 for name in self.organs)]
-        return member.probabilities(voxels, self.mirrors).cpu()[order].float().numpy(), grid
+        return member.probabilities(voxels).cpu()[order].float().numpy()
+
+    def _opinion(self, probabilities: np.ndarray) -> np.ndarray:
+        return remove_islands(probabilities.argmax(0).astype(np.uint8), self._one_piece)
 
 
 def make_ensemble(models: Sequence[object], mirror: bool) -> Ensemble:
@@ -78,14 +100,17 @@ def make_ensemble(models: Sequence[object], mirror: bool) -> Ensemble:
     return ensemble
 
 
-def _on_grid(probability: np.ndarray, own_grid: sitk.Image, grid: sitk.Image) -> np.ndarray:
-    volume = sitk.GetImageFromArray(probability)
-    volume.CopyInformation(own_grid)
-    return sitk.GetArrayFromImage(resample(volume, grid))
+def _on_grid(probabilities: np.ndarray, own_grid: sitk.Image, grid: sitk.Image) -> np.ndarray:
+    if own_grid.GetSize() == grid.GetSize():  # both cover the scan's field of view
+        return probabilities
+    volumes = [sitk.GetImageFromArray(probability) for probability in probabilities]
+    for volume in volumes:
+        volume.CopyInformation(own_grid)
+    return np.stack([sitk.GetArrayFromImage(resample(volume, grid)) for volume in volumes])
 
 
-def expected_dice(mask: np.ndarray, probability: np.ndarray) -> float:
-    """The Dice that the mask would have if the probabilities were right. 0 for an empty mask."""
-    if not mask.any():
-        return 0.0
-    return float(2 * probability[mask].sum() / (np.count_nonzero(mask) + probability.sum()))
+def _brightened(voxels: np.ndarray) -> np.ndarray:
+    """By a gamma of one half, within the same range."""
+    darkest, span = float(voxels.min()), float(np.ptp(voxels)) or 1
+    shares = (voxels.astype(np.float32) - darkest) / span
+    return (darkest + span * np.sqrt(shares)).astype(voxels.dtype)

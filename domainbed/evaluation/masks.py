@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from pydicom import Dataset
 
 from domainbed.config import PredictConfig
 from domainbed.core.errors import UserError
@@ -47,11 +48,16 @@ def write_masks(model: Ensemble, config: PredictConfig) -> None:
             try:
                 image = files.read_channels(paths, npy_spacing)
                 result = model.segment_case(image, paths[0])
-                folder.mkdir(parents=True, exist_ok=True)
-                _write(result.classes, model.organs, image, paths[0], outputs[name], file_format)
-                rows += review.review_rows(name, image, result, model)
+                content = _content(result.classes, model.organs, image, paths[0], file_format)
             except UserError as error:
                 faults.append(str(error))
+                continue
+            folder.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Dataset):
+                save_structure_set(content, outputs[name])
+            else:
+                files.write_scan(content, outputs[name], placed_like=paths[0])
+            rows += review.review_rows(name, image, result, model)
     finally:
         if rows:
             review.write_table(folder, rows)
@@ -91,22 +97,13 @@ def _suffix(scan: Path, file_format: str) -> str:
     return _MASK_SUFFIXES.get(suffix.lower(), suffix)
 
 
-def _write(
-    classes: np.ndarray,
-    organs: dict[str, int],
-    image: sitk.Image,
-    scan: Path,
-    path: Path,
-    file_format: str,
-) -> None:
+def _content(
+    classes: np.ndarray, organs: dict[str, int], image: sitk.Image, scan: Path, file_format: str
+) -> sitk.Image | Dataset:
     if file_format == "rtstruct":
         with files.reading(scan):
-            content = structure_set(classes, list(organs), image, Export(scan).series)
-        save_structure_set(content, path)
-        return
+            return structure_set(classes, list(organs), image, Export(scan).series)
     ids = np.array([0, *organs.values()])
     mask = sitk.GetImageFromArray(ids.astype(np.min_scalar_type(ids.max()))[classes])
     mask.CopyInformation(image)
-    if file_format == "seg.nrrd":
-        mask = as_segmentation(mask, organs)
-    files.write_scan(mask, path, placed_like=scan)
+    return as_segmentation(mask, organs) if file_format == "seg.nrrd" else mask

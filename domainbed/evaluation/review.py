@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
+from filelock import FileLock
 
-from domainbed.core.files import refuse_to_replace, taking_turns
+from domainbed.core.files import refuse_to_replace
 from domainbed.datasets.scans.survey import measure
 from domainbed.datasets.scans.training_range import unusual_measures
 from domainbed.evaluation.ensemble import Ensemble, Segmentation
@@ -15,7 +16,7 @@ from domainbed.evaluation.scan_scores import volume_ml
 from domainbed.reports.spreadsheets import write_csv
 
 TABLE = "volumes.csv"
-LOW_CONFIDENCE = 0.8
+LOW_CONFIDENCE = 0.85
 _COLUMNS = ["case", "organ", "voxels", "volume_ml", "confidence", "flags"]
 
 Row = dict[str, Any]
@@ -52,7 +53,7 @@ def require_own_table(folder: Path, overwrite: bool) -> None:
 
 def write_table(folder: Path, rows: list[Row]) -> None:
     """Earlier rows stay, like the masks that they describe."""
-    with taking_turns(folder, f"writing {TABLE}"):
+    with FileLock(lock := folder / f".{TABLE}.lock"):  # several jobs may fill one folder
         cases = {row["case"] for row in rows}
         cases |= {f"'{case}" for case in cases}  # as names that start like a formula are stored
         rows = [row for row in _earlier_rows(folder) if row["case"] not in cases] + rows
@@ -61,6 +62,7 @@ def write_table(folder: Path, rows: list[Row]) -> None:
             by_case[row["case"]].append(row)
         ranked = sorted(by_case.values(), key=lambda own: min(float(r["confidence"]) for r in own))
         write_csv(folder / TABLE, [row for own in ranked for row in own])
+        lock.unlink(missing_ok=True)
 
 
 def _earlier_rows(folder: Path) -> list[Row]:

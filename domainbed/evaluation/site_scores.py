@@ -1,5 +1,6 @@
 """Scoring a model, or another tool's masks, against the labels of one site."""
 
+import os
 from pathlib import Path
 
 from domainbed.core.errors import UserError
@@ -13,9 +14,10 @@ from domainbed.datasets.scans.labels import LabelReader
 from domainbed.datasets.scans.organ_names import split_organs
 from domainbed.datasets.scans.organs import describe_structures, match_organs
 from domainbed.datasets.scans.planning import check_domain, plan_organs
-from domainbed.datasets.scans.sites import find_sites, is_nnunet, site_in
+from domainbed.datasets.scans.sites import Site, find_sites, is_nnunet, site_in
 from domainbed.datasets.scans.splits import assign_groups
 from domainbed.datasets.scans.structures import Contents
+from domainbed.datasets.walking import subfolders
 from domainbed.evaluation.ensemble import Ensemble
 from domainbed.evaluation.scan_metrics import Row
 from domainbed.evaluation.scan_scores import score_case
@@ -24,17 +26,26 @@ from domainbed.hyperparameters import Hparams
 _BINARY = (1, 255)
 
 
-def labelled_cases(folder: Path, npy_spacing: list[float] | None) -> list[Case]:
-    """Of an nnU-Net folder, the test cases if they have labels, and else the training cases."""
-    site = site_in(folder.resolve())
-    if is_nnunet(folder) and any(folder.glob("labelsTs/*")):
-        site = find_sites(folder)[0]
-    (cases,) = find_cases([site], npy_spacing)
+def labelled_cases(
+    folder: Path, npy_spacing: list[float] | None, group_by: str | None = None
+) -> list[Case]:
+    cases = [case for own in find_cases(_sites_in(folder), npy_spacing) for case in own]
     labelled = [case for case in progress_bar("Checking scans", cases) if case.mask_path]
     if not labelled:
         raise UserError(f"no case of {folder} has a mask or a structure set to score against")
-    assign_groups(cases, None)
+    assign_groups(labelled, group_by)
     return labelled
+
+
+def _sites_in(folder: Path) -> list[Site]:
+    """An nnU-Net folder gives its test cases if they have labels, and else its training cases."""
+    if is_nnunet(folder) and any(folder.glob("labelsTs/*")):
+        return find_sites(folder)[:1]
+    if is_nnunet(folder) or (folder / "images").is_dir():
+        return [site_in(Path(os.path.abspath(folder)))]
+    if not (any(folder.glob("*/images")) or any(folder.glob("*/imagesT[rs]"))):
+        raise UserError(f"{folder} is no site: it has no folder images")
+    return list(map(site_in, subfolders(folder)))
 
 
 def score_model(model: Ensemble, cases: list[Case], given: Hparams) -> list[Row]:
@@ -62,6 +73,8 @@ def score_model(model: Ensemble, cases: list[Case], given: Hparams) -> list[Row]
 
 def score_masks(folder: Path, cases: list[Case], given: Hparams) -> list[Row]:
     masks = find_scans(folder) if folder.is_dir() else {}
+    if len({case.name for case in cases}) < len(cases):
+        raise UserError("several sites have a case of the same name; give --input one site")
     if missing := [case.name for case in cases if case.name not in masks]:
         raise UserError(f"{folder} has no mask for {len(missing)} case(s): {first_few(missing)}")
     has_organs = bool(given["organs"])

@@ -7,16 +7,24 @@ from domainbed.config import EvaluateConfig
 from domainbed.core.errors import UserError, as_user_errors
 from domainbed.engine.runtime import Runtime
 
+_FOR_SCANS = ("organs", "missing_organs", "surface_tolerance_mm", "npy_spacing", "mirror")
+
 
 def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """Returns what metrics.json holds."""
+    if bool(config.run_dir) == bool(config.predictions):
+        raise UserError("give either --run_dir, to score a model, or --predictions, to score masks")
     with (
         as_user_errors(),
         Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
     ):
-        model = runtime.place(models.load(config.run_dir, config.weights))
-        if not isinstance(model, models.Classifier):
-            raise UserError("evaluate scores classifiers, and this model segments")
-        from domainbed.runs.classification.evaluation import evaluate_classifier
+        members = [runtime.place(models.load(run, config.weights)) for run in config.run_dir]
+        if len(members) == 1 and isinstance(members[0], models.Classifier):
+            from domainbed.runs.classification.evaluation import evaluate_classifier
 
-        return evaluate_classifier(model, config, runtime)
+            config.refuse("is for scans", *_FOR_SCANS)
+            return evaluate_classifier(members[0], config, runtime)
+
+        from domainbed.runs.segmentation.evaluation import evaluate_scans
+
+        return evaluate_scans(members, config)

@@ -97,11 +97,14 @@ def have_one_sform(first: Path, second: Path) -> bool:
 
 def write_nifti(image: sitk.Image, path: Path, placed_like: Path | None) -> None:
     """ITK keeps only one of a scan's qform and sform, so both are copied from its file."""
+    size = _DATA_OFFSET + sitk.GetArrayViewFromImage(image).nbytes
     with tempfile.TemporaryDirectory() as folder:
-        sitk.WriteImage(image, str(plain := Path(folder, "mask.nii")))
+        plain = Path(folder, "mask.nii")
+        plain.write_bytes(bytes(size))  # raises on a full disk, which ITK does not
+        sitk.WriteImage(image, str(plain))
         content = bytearray(plain.read_bytes())
-    if len(content) < _DATA_OFFSET + sitk.GetArrayViewFromImage(image).nbytes:
-        raise OSError("only a part of it was stored; is the disk full?")  # ITK does not notice
+    if len(content) < size:
+        raise OSError("only a part of it was stored; is the disk full?")
     if placed_like and is_nifti(placed_like):
         header, model = _header_in(content), _read_header(placed_like)
         for name in _PLACEMENT:

@@ -6,20 +6,30 @@ from typing import Any
 import numpy as np
 
 from domainbed.datasets.scans.cases import Case
+from domainbed.datasets.scans.splits import CaseSplits, flatten
 
 _SPACING_FACTOR = 1.5
 _CONTRAST_FACTOR = 2
 _LEVEL_MARGIN = 0.2  # of the training scans' contrast
 
 
-def training_range(cases: Sequence[Case]) -> dict[str, Any]:
-    """The lowest and highest of each measure. It is stored with the model."""
+def training_range(splits: CaseSplits, adapts: bool) -> dict[str, Any]:
+    """The lowest and highest of each measure, and a hash of each scan that the run saw."""
+    cases = flatten(splits.training)
     spacings, levels = (np.array([c.survey[key] for c in cases]) for key in ("spacing", "levels"))
     measures = {"spacing": spacings, "levels": levels, "contrast": np.ptp(levels, axis=-1)}
-    return {
+    ranges = {
         name: [values.min(axis=0).tolist(), values.max(axis=0).tolist()]
         for name, values in measures.items()
-    } | {"scans": sorted(case.survey["voxels_digest"] for case in cases)}
+    }
+    return ranges | {
+        "labelled_scans": _digests(cases + flatten(splits.validation)),
+        "unlabelled_scans": _digests(flatten(splits.adaptation) if adapts else []),
+    }
+
+
+def _digests(cases: Sequence[Case]) -> list[str]:
+    return sorted(case.survey["voxels_digest"] for case in cases)
 
 
 def unusual_measures(measures: dict[str, Any], known: dict[str, Any]) -> list[str]:

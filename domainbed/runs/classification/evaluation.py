@@ -37,7 +37,7 @@ def evaluate_classifier(
 
     report = ClassReport(model, data, class_names, runtime)
     scored = sources[0].resolve().name if sources else "its held-out domains"
-    run = Path(config.run_dir).expanduser().resolve().name
+    run = Path(config.run_dir[0]).expanduser().resolve().name
     report.save(config.output_folder, f"{run} ({model.args['algorithm']}) on {scored}")
     print(*report.lines(), f"The page is {config.output_folder / 'report.html'}", sep="\n")
     return report.metrics
@@ -106,7 +106,7 @@ def _splits_of_the_run(model: Classifier, config: EvaluateConfig) -> SplitDatase
             f"the run's data cannot be read ({error}); if it has moved, pass --data_dir"
         ) from error
 
-    run = Path(config.run_dir).expanduser()
+    run = Path(config.run_dir[0]).expanduser()
     folder = run if run.is_dir() else run.parent
     identity = stored_identity(folder) if (folder / "run.json").exists() else None
     if identity and identity["data_fingerprint"] != splits.dataset.fingerprint():

@@ -85,7 +85,7 @@ class ScanData:
 
     def description(self) -> dict[str, Any]:
         """Saved with the model."""
-        return {"training_range": training_range(flatten(self.splits.training))}
+        return {"training_range": training_range(self.splits, self._config.adapts)}
 
     def save(self, folder: Path) -> None:
         """Write what the run's folder says about its data."""
