@@ -11,14 +11,14 @@ from domainbed.hyperparameters import Hparam
 from domainbed.translators.base import Translator
 
 # The largest changes at strength 1.
-_DEGREES = 30
-_ZOOM = 0.1
-_SHIFT = 0.05  # of the side
+_DEGREES = 45
+_ZOOM = 0.15
+_SHIFT = 0.075  # of the side
 
 
 class Affine(Translator):
     NAME = "affine"
-    HPARAMS: ClassVar = {"affine_strength": Hparam(1.0, maximum=6)}
+    HPARAMS: ClassVar = {"affine_strength": Hparam(1.0, maximum=4)}
     num_draws = 4
 
     def forward(self, images: Tensor, draws: Tensor) -> Tensor:
