@@ -47,6 +47,14 @@ def evaluate(**flags: Any) -> dict[str, Any]:
     return evaluation.evaluate(config.EvaluateConfig.from_values(flags))
 
 
+def average(**flags: Any) -> dict[str, Any]:
+    """Average the weights of runs that share a start, and return the `path` of the model."""
+    from domainbed.config.average import AverageConfig
+    from domainbed.runs.averaging import average_runs
+
+    return average_runs(AverageConfig.from_values(flags))
+
+
 def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
     """A run's `selected` or `last` model, with its preprocessing and class names."""
     from domainbed import models

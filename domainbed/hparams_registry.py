@@ -14,6 +14,7 @@ from numpy.random import RandomState
 from domainbed import translators
 from domainbed.algorithms import get_algorithm_class
 from domainbed.algorithms.descent import OPTIMIZERS, optimisation_hparams
+from domainbed.algorithms.on_features import frozen_declarations
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.core.errors import UserError
 from domainbed.core.names import find_name, nearest_name, require_name
@@ -49,6 +50,7 @@ _CLASSIFIERS = {
     # Only ERMPlusPlus reads these two, but DomainBed gives them to every algorithm.
     "lars": Hparam(False),
     "linear_steps": Hparam(500),
+    "freeze_backbone": Hparam(False, is_condition=True),
     "translated_fraction": Hparam(0.0, maximum=1, is_condition=True),
 }
 _SWAD = {
@@ -67,11 +69,13 @@ def declared_hparams(
     chosen: Mapping[str, Any] | None = None,
     with_translator: bool = False,
 ) -> Declarations:
-    """Those of a run. `chosen` holds the values that switch SWAD or a translator on."""
+    """Those of a run. `chosen` holds the values that switch other hyperparameters on."""
     algorithm_class, dataset_class = get_algorithm_class(algorithm), get_dataset_class(dataset)
     chosen, small = chosen or {}, dataset_class.SMALL_IMAGES
     declared = dataset_hparams(dataset_class)
     declared |= algorithm_class.declare_hparams(dataset_class.__name__, small)
+    if chosen.get("freeze_backbone") and "freeze_backbone" in declared:
+        declared |= frozen_declarations(algorithm_class, declared)
     if "swad" in chosen:
         declared |= _SWAD if chosen["swad"] else {"swad": _SWAD["swad"]}
     translates = issubclass(algorithm_class, Translating) or chosen.get("translated_fraction")
@@ -161,7 +165,7 @@ def checked_values(
 
 def _choices(given: Mapping[str, Any]) -> Hparams:
     """Of the user's values, those that decide which other hyperparameters there are."""
-    switches = ("swad", "translated_fraction", "translator")
+    switches = ("freeze_backbone", "swad", "translated_fraction", "translator")
     chosen = {name: given[found] for name in switches if (found := find_name(name, given))}
     if "translator" in chosen:
         chosen["translator"] = translators.tidy_choice(chosen["translator"])
@@ -177,6 +181,7 @@ def _refuse_idle_settings(given: Mapping[str, Any], declared: Declarations, data
     if "translator" not in declared:
         use = 'a model-based algorithm, "translated_fraction" or --translated_validation'
         needs |= dict.fromkeys(["translator", *(needs.keys() - _SWAD)], use)
+    needs |= dict.fromkeys(("adapter_width", "translated_views"), '"freeze_backbone": true')
     for given_name in given:
         setting = find_name(given_name, needs)
         if setting and setting not in declared:

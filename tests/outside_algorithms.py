@@ -59,3 +59,8 @@ class ViewsFeatureMaps(ERM):
     def predict(self, x):
         maps = self.featurizer.conv1(x)
         return self.network(x) + 0 * maps.view(len(x), -1).sum()
+
+
+class Constant(ERM):
+    def predict(self, x):
+        return 0 * self.network(x)

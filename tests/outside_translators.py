@@ -1,4 +1,4 @@
-"""A translator as a user writes it: it draws by itself, on the host too."""
+"""Translators as users write them: they draw by themselves, and may mix a batch's images."""
 
 import random
 
@@ -7,3 +7,7 @@ import torch
 
 def dim(images):
     return images * random.uniform(0.5, 1) * torch.rand(len(images), 1, 1, 1).to(images)
+
+
+def blend(images):
+    return (images + images.roll(1, 0)) / 2

@@ -130,6 +130,9 @@ class RunConfig(ExecutionConfig, SourceConfig):
     )
     skip_model_save: bool = flag(False, readers.switch, "keep no weights")
     save_model_every_checkpoint: bool = flag(False, readers.switch, "keep model_stepN.pkl too")
+    tensorboard: bool = flag(
+        False, readers.switch, "write curves for TensorBoard as the run goes on", Role.EXECUTION
+    )
 
     @property
     def output_folder(self) -> Path:

@@ -39,6 +39,12 @@ class TrainConfig(RunConfig, DataConfig):
         "segmentation's upper bound: also train on the labels of the cases set aside",
         Role.CONDITION,
     )
+    init_from: str | None = flag(
+        None,
+        readers.text,
+        "a classifier's run, whose selected weights this one starts from",
+        Role.PLACE,
+    )
     folds: int | None = flag(
         None,
         readers.whole(2, 1000),

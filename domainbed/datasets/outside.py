@@ -70,8 +70,8 @@ def _adopt_domain(dataset: MultipleDomainDataset, name: str, items: Any) -> Doma
     return Domain(images, np.array(labels), np.array(ids))
 
 
-def require_pixels(dataset: MultipleDomainDataset) -> None:
+def require_pixels(dataset: MultipleDomainDataset, user: str = "a translator") -> None:
     if not dataset.holds_pixels:
         raise UserError(
-            f"a translator needs images with values in [0, 1], unlike {type(dataset).__name__}'s"
+            f"{user} needs images with values in [0, 1], unlike {type(dataset).__name__}'s"
         )

@@ -94,7 +94,7 @@ def _save_progress(task: Task, records: list[Record], folder: RunFolder) -> None
 def _finish(task: Task, records: list[Record], folder: RunFolder) -> dict[str, Any]:
     with _inference(task):
         summary = task.finish(records, folder.path)
-    folder.mark_done(summary)
+    folder.mark_done(summary, task.keeps_checkpoint)
     return summary
 
 

@@ -119,10 +119,22 @@ class RunFolder:
         save_checkpoint({"records": len(records), "state": state}, self._checkpoint)
 
     @leader_only
-    def mark_done(self, summary: dict[str, Any]) -> None:
+    def mark_done(self, summary: dict[str, Any], keep_checkpoint: bool = False) -> None:
         write_json(self.path / "summary.json", summary)
         write_text(self.path / "done", "done")
-        self._checkpoint.unlink(missing_ok=True)
+        if not keep_checkpoint:
+            self._checkpoint.unlink(missing_ok=True)
+
+    @leader_only
+    def reopen(self) -> None:
+        """Let a run go on past the end that it had."""
+        if self.is_done() and not self._checkpoint.exists():
+            raise UserError(
+                f"{self.path} has kept no checkpoint.pt to take more steps from; choose another "
+                "folder"
+            )
+        (self.path / "done").unlink(missing_ok=True)
+        self.write_identity()
 
     @leader_only
     def read_summary(self) -> dict[str, Any]:

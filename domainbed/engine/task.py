@@ -24,6 +24,7 @@ class Task(ABC):
     steps: int
     checkpoint_freq: int
     pixels_per_step: int
+    keeps_checkpoint = False  # after its end, so that it can be given more steps
     log_interval: int | None = None
     is_capturable = True  # whether `prepare` and the translator can be replayed as a graph
 

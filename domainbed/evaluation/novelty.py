@@ -28,14 +28,14 @@ def seen_by(data: SplitDataset) -> dict[str, Tensor]:
             if name != "adaptation":  # without labels, a group's other images stay new
                 groups.update(data.members[env].group_keys[item] for item in items.tolist())
         seen[name] = _as_set(contents)
-    return seen | {"groups": _as_set(map(_group_id, groups - {""}))}
+    return seen | {"groups": _as_set(map(group_id, groups - {""}))}
 
 
 def _as_set(ids: Iterable[int]) -> Tensor:
     return torch.tensor(sorted(set(ids)), dtype=torch.int64)
 
 
-def _group_id(key: str) -> int:
+def group_id(key: str) -> int:
     return image_id(key.encode(errors="surrogateescape"))
 
 
@@ -70,7 +70,7 @@ def check_groups_are_new(data: LabelledImages, seen: Seen, paired: bool) -> None
     for env, items in data.items.items():
         members = data.members[env]
         names |= {members.group_keys[item]: members.groups[item] for item in items.tolist()}
-    shared = [name for key, name in names.items() if key and _group_id(key) in known]
+    shared = [name for key, name in names.items() if key and group_id(key) in known]
     if shared and not paired:
         raise UserError(
             f"the model was trained or selected on {len(shared)} of these groups: "

@@ -37,16 +37,22 @@ def save_model(
     save_checkpoint(description | content, path)
 
 
-def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
+def read_model(run_dir: str | Path, weights: str = "selected") -> dict[str, Any]:
+    """What a run's model file holds."""
     path = _model_file(Path(run_dir).expanduser(), require_name(weights, MODEL_FILES, "weights"))
     content = load_checkpoint(path)
     if not isinstance(content, dict) or "model_dict" not in content:
         raise UserError(f"{path} is not a model that train saved")
-    is_foreign = "format" not in content
-    if is_foreign:
-        content = _from_domainbed(content)
-    elif content["format"] != MODEL_FORMAT:
+    if "format" not in content:
+        return _from_domainbed(content)
+    if content["format"] != MODEL_FORMAT:
         raise UserError(f"{path} is not in format {MODEL_FORMAT}, the one that this version reads")
+    return content
+
+
+def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmenter":
+    content = read_model(run_dir, weights)
+    is_foreign = "format" not in content
     algorithm_class = get_algorithm_class(content["args"]["algorithm"])
     hparams = _former_hparams(algorithm_class) | content["model_hparams"]
     algorithm = algorithm_class(
@@ -59,7 +65,7 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
     try:
         algorithm.load_state_dict(_fitted(stored, algorithm) if is_foreign else stored)
     except RuntimeError as error:
-        raise UserError(f"the weights in {path} do not fit: {str(error)[:300]}") from error
+        raise UserError(f"the weights in {run_dir} do not fit: {str(error)[:300]}") from error
     if algorithm.TASK == "segmentation":
         from domainbed.models.segmenter import Segmenter
 

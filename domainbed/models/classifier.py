@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from domainbed.algorithms import Algorithm
 from domainbed.datasets.pixel_range import FULL_16_BITS, Range
 from domainbed.hyperparameters import Hparams
+from domainbed.models.backbone import load_backbone
 from munit.pixels import PixelRange
 
 
@@ -20,6 +21,11 @@ class Classifier(nn.Module):
         self.class_names: list[str] = content["class_names"]
         self.step: int | None = content["step"]
         self.takes_pixels: bool = content.get("takes_pixels", True)
+        self.backbone: nn.Module = nn.Identity()
+        self.backbone_digest: str | None = None
+        if frozen := content.get("frozen_backbone"):
+            self.input_shape, self.backbone_digest = tuple(frozen["input_shape"]), frozen["digest"]
+            self.backbone = load_backbone(frozen, content["model_hparams"])
         self.normalise = PixelRange(content["input_range"])
         # The values of a file of more than 8 bits that are 0 and 1. None gives each file its own.
         self.pixel_range: Range | None = content.get("pixel_range", FULL_16_BITS)
@@ -30,4 +36,4 @@ class Classifier(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         inputs = self.normalise(pixels) if self.takes_pixels else pixels
-        return self.algorithm.predict(inputs.contiguous())
+        return self.algorithm.predict(self.backbone(inputs.contiguous()))

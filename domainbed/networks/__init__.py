@@ -10,6 +10,7 @@ from domainbed.core.errors import UserError
 from domainbed.core.names import find_name
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.base import FeatureNetwork
+from domainbed.networks.frozen import FrozenFeatures
 from domainbed.networks.pretrained import DinoV2, ResNet, published_backbone
 from domainbed.networks.small import MLP, MNIST_CNN, ContextNet
 from domainbed.networks.wide_resnet import WideResNet
@@ -22,6 +23,7 @@ __all__ = [
     "DinoV2",
     "FeatureNetwork",
     "Featurizer",
+    "FrozenFeatures",
     "Identity",
     "ResNet",
     "WholeFish",
@@ -51,7 +53,11 @@ def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
     return "wide_resnet" if side == 32 else "mnist_cnn"
 
 
-def Featurizer(input_shape: Sequence[int], hparams: Hparams) -> FeatureNetwork | MLP:
+def Featurizer(
+    input_shape: Sequence[int], hparams: Hparams
+) -> FeatureNetwork | MLP | FrozenFeatures:
+    if hparams.get("freeze_backbone"):
+        return FrozenFeatures(input_shape[-1], hparams["adapter_width"])
     match backbone_name(input_shape, hparams):
         case "mlp":
             return MLP(math.prod(input_shape), hparams["mlp_width"], hparams)

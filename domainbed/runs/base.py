@@ -24,6 +24,7 @@ from domainbed.model_selection import LAST_STEP, Record, Rule
 from domainbed.models import MODEL_FILES, save_model
 from domainbed.reports.curves import Curve, plot_curves
 from domainbed.runs.identity import RequiredHparams, environment, outside_code, run_folder
+from domainbed.runs.live_curves import require_tensorboard, write_scalars
 from domainbed.runs.swad import Swad
 from domainbed.runs.translation import RunTranslator
 
@@ -66,6 +67,9 @@ class Run(Task, Generic[AnyRunConfig]):
         self.title = self.args["algorithm"]
         self.hparams = as_json_values(config.hparams)  # the data may add to them, until `build`
         self.algorithm_class = get_algorithm_class(config.algorithm)
+        self.extension: dict[str, Any] = {}  # the flags with which it outgrows the stored run
+        if config.tensorboard:
+            require_tensorboard()
         if world().size > 1 and not is_distributable(self.algorithm_class):
             raise UserError(
                 f"{self.title} is not known to give the same result in several processes as "
@@ -80,7 +84,9 @@ class Run(Task, Generic[AnyRunConfig]):
         self.fingerprint = self.dataset.fingerprint()
         self.code = outside_code(self.algorithm_class, type(self.dataset), self.translation)
         self.declared = self.declared_hparams()
-        self.folder = run_folder(self.config, self.hparams, self.declared, self.fingerprints())
+        self.folder = run_folder(
+            self.config, self.hparams, self.declared, self.fingerprints(), self.extension
+        )
         self.folder.refuse_other_results()
 
         seed_everything(self.seed, "weights")
@@ -108,6 +114,11 @@ class Run(Task, Generic[AnyRunConfig]):
         munit = self.translation.munit_key if self.translation else None
         return {"data_fingerprint": self.fingerprint, "translator": munit, "code": self.code}
 
+    @property
+    def trains_on_translations(self) -> bool:
+        is_model_based = issubclass(self.algorithm_class, Translating)
+        return is_model_based or bool(self.hparams.get("translated_fraction"))
+
     def start(self) -> Self:
         """Get ready for the first step. A subclass calls this first."""
         if self.translation:
@@ -121,6 +132,8 @@ class Run(Task, Generic[AnyRunConfig]):
         folder = self.folder
         with folder.claimed(), transcript(folder.path):
             self.print_plan()
+            if self.extension:
+                folder.reopen()
             if folder.is_done():
                 summary = folder.read_summary()
             else:
@@ -212,6 +225,8 @@ class Run(Task, Generic[AnyRunConfig]):
 
     def save_progress(self, records: list[Record], folder: Path) -> None:
         newest, names = records[-1], []
+        if self.config.tensorboard:
+            write_scalars(newest, folder)
         is_last = newest["step"] == self.steps - 1
         if self.rule.select(records) is newest and (self.rule.keys or is_last):
             names.append(MODEL_FILES["selected"])
@@ -281,7 +296,7 @@ class Run(Task, Generic[AnyRunConfig]):
         """What this run was, so that no report has to guess."""
         conditions = {name: self.args[name] for name in self.config.values(Role.CONDITION)}
         conditions |= {n: self.hparams[n] for n, own in self.declared.items() if own.is_condition}
-        if not (isinstance(self.algorithm, Translating) or self.hparams.get("translated_fraction")):
+        if not self.trains_on_translations:
             conditions.pop("translator", None)  # it only validates
         # Fingerprints that no seed changes: runs are repeats only if they agree on these.
         fixed_inputs = {} if self.dataset.DRAWN_FOR_EACH_TRIAL else {"data": self.fingerprint}

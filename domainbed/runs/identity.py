@@ -22,13 +22,18 @@ _OUR_PACKAGES = ("domainbed", "mbdg_wilds")
 
 
 def run_folder(
-    config: RunConfig, hparams: Hparams, declared: Declarations, fingerprints: dict[str, Any]
+    config: RunConfig,
+    hparams: Hparams,
+    declared: Declarations,
+    fingerprints: dict[str, Any],
+    changes: dict[str, Any],
 ) -> RunFolder:
-    """The config's folder, which takes only a run that agrees in all of these."""
+    """The config's folder. A run stored there must agree in all these, apart from `changes`."""
 
     def read_stored(folder: Path) -> Identity | None:
         if (stored := StoredRun.read(config)) is None:
             return None
+        stored.identity["args"] |= changes
         was, now = stored.identity.get("data_fingerprint"), fingerprints["data_fingerprint"]
         if was != now and stored.identity["args"] == config.identity():
             raise UserError(

@@ -64,7 +64,7 @@ class StoredRun:
     def kept_choices(self) -> Hparams:
         """Those that decide which other hyperparameters there are."""
         stored = self.identity["hparams"]
-        names = stored.keys() & {"translator", "translated_fraction"}
+        names = stored.keys() & {"freeze_backbone", "translator", "translated_fraction"}
         return {name: stored[name] for name in names if not self.was_given(f"hparams.{name}")}
 
     def hparams(self, declared: Declarations) -> Hparams:

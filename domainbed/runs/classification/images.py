@@ -1,6 +1,6 @@
 """What runs that classify images share: their inputs, the translator, and predicting a split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.algorithms.batch import Minibatches
+from domainbed.algorithms.on_features import check_works_on_features
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.core.catalog import PROVENANCE_UNKNOWN
 from domainbed.core.distributed import world
@@ -16,8 +17,10 @@ from domainbed.datasets.outside import require_pixels
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.engine.store import ImageStore
 from domainbed.hyperparameters import Hparams
+from domainbed.models.backbone import FrozenBackbone
 from domainbed.networks import FeatureNetwork, backbone_name
 from domainbed.runs.base import AnyRunConfig, Run
+from domainbed.runs.classification.features import FeatureInputs
 from domainbed.runs.classification.inputs import Inputs, PixelInputs
 from domainbed.runs.munit.run import probe_pixels
 from domainbed.runs.munit.source import MunitSource
@@ -34,6 +37,8 @@ class ImageRun(Run[AnyRunConfig]):
     data: SplitDataset
     inputs: Inputs
     munit: MunitSource | None = None
+    backbone: FrozenBackbone | None = None
+    feature_inputs: Callable[..., Inputs] = FeatureInputs
 
     def use_data(self, data: SplitDataset) -> None:
         """Also finds and tries the translator, if the hyperparameters name one."""
@@ -55,9 +60,23 @@ class ImageRun(Run[AnyRunConfig]):
         return self.config.user_hparams
 
     def build_classifier(self, num_domains: int) -> None:
-        self.build(self.data.dataset.input_shape, self.data.dataset.num_classes, num_domains)
+        dataset = self.data.dataset
+        shape = dataset.input_shape
+        if self.hparams["freeze_backbone"]:
+            require_pixels(dataset, "a frozen backbone")
+            check_works_on_features(self.algorithm_class, self.hparams)
+            self.backbone = FrozenBackbone(shape, self.hparams)
+            shape = (self.backbone.width,)
+        self.build(shape, dataset.num_classes, num_domains)
         if self.munit and not self.folder.is_done():
             self.munit.refuse_days_of_work(self.QUICK_TRANSLATOR)
+
+    def fingerprints(self) -> dict[str, Any]:
+        return super().fingerprints() | {"frozen weights": self.backbone_digest}
+
+    @property
+    def backbone_digest(self) -> str | None:
+        return self.backbone.digest if self.backbone else None
 
     def augmentation(self) -> Translator | bool:
         """True for DomainBed's, or a translator that every training image goes through."""
@@ -72,6 +91,11 @@ class ImageRun(Run[AnyRunConfig]):
         return self
 
     def make_inputs(self, translator: Translator | None) -> Inputs:
+        if self.backbone:
+            views = self.hparams["translated_views"] if self.trains_on_translations else 0
+            return self.feature_inputs(
+                self.data, self.runtime, self.make_store, self.backbone, translator, views
+            )
         channels_last = self.runtime.uses_channels_last(self.algorithm)
         return PixelInputs(
             self.data, self.runtime, self.make_store, channels_last, translator, self.augmentation()
@@ -105,6 +129,7 @@ class ImageRun(Run[AnyRunConfig]):
             "class_names": dataset.class_names,
             "input_range": dataset.input_range,
             "takes_pixels": dataset.holds_pixels,
+            "frozen_backbone": self.backbone.description() if self.backbone else None,
             **self.data_description(),
         }
 

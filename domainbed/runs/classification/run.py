@@ -1,13 +1,16 @@
 """DomainBed's protocol: a batch from each training domain, and scores on every split."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
 from domainbed.algorithms.batch import Minibatches
+from domainbed.algorithms.schedules import has_constant_rate
 from domainbed.config import TrainConfig
 from domainbed.core import catalog
 from domainbed.core.errors import UserError
@@ -21,6 +24,8 @@ from domainbed.model_selection import (
     training_domain_validation,
     translated_validation,
 )
+from domainbed.models.backbone import own_side, weights_digest
+from domainbed.models.starts import joined
 from domainbed.reports.curves import Curve
 from domainbed.runs.classification.images import ImageRun
 from domainbed.runs.classification.scoring import (
@@ -29,14 +34,32 @@ from domainbed.runs.classification.scoring import (
     chance_level,
     has_unequal_classes,
 )
+from domainbed.runs.classification.start import Start
 from domainbed.runs.image_data import ImageData
+from domainbed.runs.stored import StoredRun
 
 TRAINING_SPLIT_SAMPLE = 1024
+_FROZEN_STEPS, _FROZEN_CHECKPOINT_FREQ = 501, 50
 _METRICS = {metric.name: metric for metric in (ACCURACY, BALANCED_ACCURACY, AUROC)}
 
 
 class ClassificationRun(ImageRun[TrainConfig]):
     FOLLOWS_PROTOCOL = True
+
+    @classmethod
+    def complete(cls, config: TrainConfig) -> TrainConfig:
+        """A frozen backbone gets images of its own size, and its small head needs few steps."""
+        hparams = dict(config.hparams)
+        if not hparams["freeze_backbone"]:
+            return config
+        if "image_size" in hparams and "image_size" not in config.user_hparams:
+            hparams["image_size"] = own_side(hparams)
+        return replace(
+            config,
+            hparams=MappingProxyType(hparams),
+            steps=config.steps or _FROZEN_STEPS,
+            checkpoint_freq=config.checkpoint_freq or _FROZEN_CHECKPOINT_FREQ,
+        )
 
     def __init__(self, config: TrainConfig, runtime: Runtime) -> None:
         super().__init__(config, runtime)
@@ -54,7 +77,25 @@ class ClassificationRun(ImageRun[TrainConfig]):
         self.rules = {"validation": training_domain_validation(envs, metric)}
         if self.translation:
             self.rules["translated"] = translated_validation(envs, metric)
+        self._allow_more_steps()
+        self.start_from = None
+        if config.init_from:
+            self.start_from = Start(config.init_from, self.data, config.paired)
         self.build_classifier(len(envs))
+        if self.start_from:
+            self.start_from.copy_into(self.algorithm, self.backbone_digest)
+
+    def _allow_more_steps(self) -> None:
+        """Where no step depends on how many will follow."""
+        if has_constant_rate(self.hparams) and not self.hparams.get("swad"):
+            self.keeps_checkpoint = not self.config.skip_model_save
+            stored = StoredRun.read(self.config)
+            if stored and stored.identity["args"].get("steps", self.steps) < self.steps:
+                self.extension = {"steps": self.steps}
+
+    def fingerprints(self) -> dict[str, Any]:
+        start = self.start_from.digest if self.start_from else None
+        return super().fingerprints() | {"the weights of init_from": start}
 
     def _check_splits(self) -> None:
         data = self.images.splits
@@ -83,6 +124,7 @@ class ClassificationRun(ImageRun[TrainConfig]):
         return [_METRICS[name] for name in dict.fromkeys(names)]
 
     def start(self) -> Self:
+        self._first_weights = weights_digest(self.algorithm.parameters())
         super().start()
         data, batch_size = self.data, self.hparams["batch_size"]
         self.samplers = [self._sampler(split) for split in data.training_splits]
@@ -180,13 +222,18 @@ class ClassificationRun(ImageRun[TrainConfig]):
         self.images.save(folder)
 
     def data_description(self) -> dict[str, Any]:
-        return self.images.description()
+        description: dict[str, Any] = self.images.description() | {"start": self._first_weights}
+        if self.start_from:
+            description["seen"] = joined([description["seen"], self.start_from.seen])
+        return description
 
     def notes(self) -> list[str]:
         return self.images.notes()
 
     def declaration(self) -> dict[str, Any]:
-        return super().declaration() | self.images.summary()
+        declared = super().declaration() | self.images.summary()
+        declared["conditions"]["init_from"] = bool(self.start_from)
+        return declared
 
     def score_lines(self, summary: dict[str, Any]) -> list[str]:
         if not summary["test"]:

@@ -47,6 +47,8 @@ class MunitTraining:
             "trial_seed": data.trial_seed,
             "images": [short_digest(data.ids([split]).tobytes()) for split in data.training_splits],
         }
+        if data.dataset.range_key:
+            self.identity["pixel_range"] = data.dataset.range_key
         self.key = short_digest(repr(self.identity).encode())
         self.cache_folder = default_model_folder(type(data.dataset), data.test_envs) / self.key
 

@@ -40,7 +40,11 @@ class SegmentationRun(Run[TrainConfig]):
     def __init__(self, config: TrainConfig, runtime: Runtime) -> None:
         super().__init__(config, runtime)
         config.refuse(
-            "is for classifiers", "translated_validation", "full_train_eval", "selection_metric"
+            "is for classifiers",
+            "translated_validation",
+            "full_train_eval",
+            "selection_metric",
+            "init_from",
         )
         if config.selection == "translated":
             raise UserError("--selection translated is for classifiers")

@@ -1,0 +1,24 @@
+"""The flags of `average`."""
+
+from dataclasses import dataclass
+
+from domainbed.config import readers
+from domainbed.config.base import Config, flag
+
+
+@dataclass(frozen=True, kw_only=True)
+class AverageConfig(Config):
+    run_dirs: tuple[str, ...] = flag(
+        (),
+        readers.several(readers.text),
+        "two or more runs of classifiers that share a start",
+        nargs="+",
+        metavar="RUN",
+        required=True,
+    )
+    output_dir: str = flag("", readers.text, "a new folder for the average", required=True)
+    weights: str = flag(
+        "selected",
+        readers.one_of("selected", "last"),
+        "which of each run's two models: selected (default) or last",
+    )
