@@ -17,7 +17,7 @@ from domainbed.algorithms.model_based import MBDA, MBDG, MBDG_DA, MBDG_Reg, Mode
 from domainbed.algorithms.registry import ALGORITHMS
 from domainbed.algorithms.regularisers import RSC, SD, Mixup, SelfReg
 from domainbed.algorithms.risks import EQRM, RDM, GroupDRO, VREx
-from domainbed.algorithms.segmentation import DANN_UNet, UNet
+from domainbed.algorithms.segmentation import DANN_UNet, MBDG_UNet, UNet
 from domainbed.algorithms.transfer import TRM, Transfer
 from domainbed.core import plugins
 

@@ -1,6 +1,6 @@
-"""The source-only U-Net, and its adversarial adaptation (Brion et al. 2021)."""
+"""The U-Net: source-only, with MBDG's constraint, and with an adversary (Brion et al. 2021)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from domainbed.algorithms.base import Algorithm, Terms
 from domainbed.algorithms.batch import Minibatches, join
 from domainbed.algorithms.descent import cosine_decay, make_optimizer, minimise
+from domainbed.algorithms.primal_dual import PrimalDual, Translating, divergence
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.segmentation_loss import segmentation_loss
 from domainbed.core.errors import UserError
@@ -58,7 +59,7 @@ class UNet(Algorithm):
         return segmentation_loss(logits, classes, self.hparams["cross_entropy_weight"])
 
     def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        terms = self.objective(minibatches, unlabeled or ())
+        terms = self.evaluate_objective(minibatches, unlabeled)
         decay = cosine_decay(self.steps_taken, self.total_steps)
         minimise(terms["loss"], self.optimizer, decay if self.hparams["cosine_decay"] else None)
         self.steps_taken += 1
@@ -71,13 +72,39 @@ class UNet(Algorithm):
 @register
 @capturable
 @distributable
+class MBDG_UNet(PrimalDual, Translating, UNet):
+    """Each voxel's prediction must stay near to that for a translation of its patch."""
+
+    # The weight starts at 0, since a network that has not yet found the organs has nothing to keep.
+    HPARAMS: ClassVar = {"mbdg_dual_init": Hparam(0.0)}
+    # For a translator that moves voxels: it moves maps as in the latest translation.
+    warp: Callable[[Tensor], Tensor] | None = None
+
+    def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:
+        images, classes = join(minibatches)
+        both = torch.cat([images, self.translate(images)])
+        logits, translated_logits = self.predict(both).chunk(2)
+        expected = logits.detach()
+        distance = divergence(self.warp(expected) if self.warp else expected, translated_logits)
+        loss = self._segmentation_loss(logits, classes) + self.dual_var * distance
+        return {"loss": loss, "dist_reg": distance}
+
+    def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
+        terms = super().train_step(minibatches, unlabeled)
+        return {**terms, "dual_var": self.dual_step(terms["dist_reg"])}
+
+
+@register
+@capturable
+@distributable
 class DANN_UNet(UNet):
     """Stage `lz` learns features from which a classifier cannot tell source from target."""
 
     CAN_ADAPT = ADAPTS = True
     SELECTION = "last"  # source validation can prefer a checkpoint from before the ramp
     HPARAMS: ClassVar = UNet.HPARAMS | {
-        "lz": Hparam(0, choice(*range(1, 10))),  # 0 is the last stage
+        # 0 is the last stage, and -1 the decoder's first.
+        "lz": Hparam(-1, choice(*range(1, 10)), minimum=-1),
         "lambda_max": Hparam(0.1, power(10, -2.5, 0)),
         "n_epochs": Hparam(100, minimum=1),
         "lambda_start_epoch": Hparam(0, choice(0, 10, 30)),
@@ -91,7 +118,7 @@ class DANN_UNet(UNet):
     ) -> None:
         super().__init__(input_shape, num_classes, num_domains, hparams)
         stages = len(self.network.stages)
-        self.stage = hparams["lz"] or stages
+        self.stage = hparams["unet_levels"] + 1 if hparams["lz"] == -1 else hparams["lz"] or stages
         if self.stage > stages:
             raise UserError(
                 f"lz must be at most {stages} with {hparams['unet_levels']} unet_levels"
@@ -117,7 +144,9 @@ class DANN_UNet(UNet):
         logits, features = self.network(both, self.stage, len(images))
         strength = self.reversal_strength()
         guesses = self.domain_classifier(reverse_gradient(features, strength))
-        is_target = torch.arange(len(both), device=both.device) >= len(images)
+        # Under self-training, the labelled patches after the first minibatch are the target's.
+        sources = minibatches[0][0] if self.hparams.get("self_training") else images
+        is_target = torch.arange(len(both), device=both.device) >= len(sources)
         organ_loss = self._segmentation_loss(logits, classes)
         domain_loss = F.binary_cross_entropy_with_logits(guesses, is_target.to(guesses.dtype))
         return {

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-UNSURE = -1  # in place of a class, for a voxel that may be anything
+from domainbed.datasets.scans.patches import UNSURE
+
 _VOXELS = (2, 3, 4)
 
 

@@ -4,7 +4,7 @@ They include DomainBed's own, so that its result folders can be read.
 """
 
 MODEL_BASED = ("MBDG", "MBDG_Reg", "MBDG_DA", "MBDA")
-SEGMENTERS = ("UNet", "DANN_UNet")
+SEGMENTERS = ("UNet", "DANN_UNet", "MBDG_UNet")
 ALGORITHM_ORDER = (
     *("ERM", "ERMPlusPlus", "Fish", "IRM", "GroupDRO", "Mixup", "MLDG", "CORAL", "MMD", "DANN"),
     *("CDANN", "MTL", "SagNet", "ARM", "VREx", "RSC", "SD", "ANDMask", "SANDMask", "IGA"),

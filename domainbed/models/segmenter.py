@@ -1,7 +1,7 @@
 """Segmenting whole volumes with a sliding window."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,7 +12,6 @@ from domainbed.core.errors import UserError
 from domainbed.datasets.scans.geometry import likeliest_class
 from domainbed.datasets.scans.intensities import preprocess
 from domainbed.datasets.scans.islands import remove_islands
-from domainbed.datasets.scans.recipe import PREPROCESSING, TRAINING
 
 if TYPE_CHECKING:
     from domainbed.algorithms import Algorithm
@@ -27,11 +26,11 @@ class Segmenter(nn.Module):
     def __init__(self, algorithm: "Algorithm", step: int | None = None) -> None:
         super().__init__()
         self.algorithm, self.step = algorithm, step
-        unstored = {k: v.value_when_not_stored for k, v in (PREPROCESSING | TRAINING).items()}
-        self.hparams = unstored | algorithm.hparams
+        self.hparams = algorithm.hparams
         self.organs: dict[str, int] = self.hparams["organs"]
         self.num_channels: int = getattr(algorithm, "num_channels", 1)
         self.can_mirror: bool = self.hparams["organs_have_sides"] is False
+        self.training_range: dict[str, Any] | None = None  # of a loaded model's training scans
 
     def forward(self, image: sitk.Image) -> sitk.Image:
         ids = np.array([0, *self.organs.values()])

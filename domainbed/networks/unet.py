@@ -11,16 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.hyperparameters import Hparams
-from munit.precision import MixedPrecision, autocast
+from munit.precision import MixedPrecision, autocast, in_format_of
 
 
 class _GroupNorm(nn.GroupNorm):
     def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and input.requires_grad and not input.is_contiguous():
-            # The CPU's channels-last backward is slower than two changes of layout.
-            normalised = super().forward(input.contiguous())
-            return normalised.contiguous(memory_format=torch.channels_last_3d)
-        return super().forward(input)
+        # The CPU's channels-last backward is slower than two changes of layout.
+        reordered = input.contiguous() if input.is_cpu and input.requires_grad else input
+        return in_format_of(input, super().forward(reordered))
 
 
 NORMS: dict[str, Callable[[int], nn.Module]] = {

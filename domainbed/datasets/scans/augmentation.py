@@ -66,6 +66,7 @@ class AffineAugmentation(nn.Module):
     def forward(
         self, images: Tensor, classes: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
+        images = images.to(self.half_patch_mm.dtype)
         if not self.enabled:
             return images, classes
         grid = self._grid(*_signed(7, images).split([3, 1, 3], dim=1))

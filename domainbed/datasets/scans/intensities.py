@@ -21,7 +21,7 @@ _SHADING_REMOVED = 0.6  # to remove all of it is to remove the contrast between 
 # In Hounsfield units.
 _AIR, _DENSEST_BONE = -1000, 3000
 _ABOVE_LUNG = -500
-_FAT = -50  # fat lies below this, and no magnitude image does
+_FAT = -100
 _SOFT_TISSUE = 150  # the median of a body lies this near to water
 _AIR_TO_TISSUE = 400  # at least, even in a cone-beam scan of poor contrast
 _LINEAR_RANGE = 100
@@ -65,11 +65,16 @@ def reduce_shading(voxels: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
     return signal / local_mean**_SHADING_REMOVED
 
 
+def has_range_of_ct(low: float, high: float) -> bool:
+    """From a low and a high percentile. No magnitude image reaches down to fat or air."""
+    return 2 * _AIR < low < _FAT / 2 and high < _DENSEST_BONE
+
+
 def is_calibrated_ct(voxels: np.ndarray) -> bool:
     """Whether the values are Hounsfield units: some are fat or air, and the body is near water."""
     sample = _sample(voxels)
     body = sample[sample > _ABOVE_LUNG]
-    has_fat_or_air = np.percentile(sample, 1) < _FAT
+    has_fat_or_air = np.percentile(sample, 1) < _FAT / 2
     return bool(has_fat_or_air and body.size and abs(np.median(body)) < _SOFT_TISSUE)
 
 
@@ -109,24 +114,26 @@ def _rank(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
 
 
 def _hounsfield(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """One curve for every scan: linear in soft tissue, and flatter towards air and bone.
-
-    A scan that is not calibrated, such as a cone-beam CT, is first shifted so that the median of
-    its body is water.
-    """
+    """One curve for every scan: linear in soft tissue, and flatter towards air and bone."""
     if not is_calibrated_ct(voxels):
-        voxels = voxels - np.median(_body(sample))
+        voxels = _calibrate(voxels, sample)
     return np.arcsinh(voxels.clip(_AIR, _DENSEST_BONE) / _LINEAR_RANGE)
 
 
-def _body(sample: np.ndarray) -> np.ndarray:
-    """The values without air, if there is any."""
-    low, high = np.percentile(sample, _KEPT_PERCENTILES)
-    is_bright = sample > threshold_otsu(sample.clip(low, high))
-    bright, dark = sample[is_bright], sample[~is_bright]
-    if bright.size and dark.size and np.median(bright) - np.median(dark) > _AIR_TO_TISSUE:
-        return bright
-    return sample
+def _calibrate(voxels: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Rough Hounsfield units for a scan that has none, such as a cone-beam CT.
+
+    The median of the body becomes water. The scale comes from the air around the body, or, in a
+    scan that was cut out of the body, from its darkest tissue, which is taken for fat.
+    """
+    everything, corners = _sample(voxels), np.median(voxels[:, [0, 0, -1, -1], [0, -1, 0, -1]])
+    darkest, brightest = np.percentile(everything, _KEPT_PERCENTILES)
+    body = everything[everything >= threshold_otsu(everything.clip(darkest, brightest))]
+    gap = np.median(body) - corners
+    if gap > _AIR_TO_TISSUE and corners - darkest < gap / 4:
+        return (voxels - np.median(body)) * (-_AIR / gap)
+    fat, water = np.percentile(sample, (1, 50))
+    return (voxels - water) * (-_FAT / (water - fat) if water > fat else 1)
 
 
 _METHODS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from domainbed.datasets.scans import augmentation
-from domainbed.hyperparameters import Form, Hparam, choice
+from domainbed.hyperparameters import Form, Hparam, choice, one_of
 
 ZSCORE_WITH_PADDING = "zscore_with_padding"
 _NORMALISATIONS = ("auto", "local_rank", "rank", "ct", "zscore", ZSCORE_WITH_PADDING)
@@ -34,7 +34,34 @@ PREPROCESSING = {
     ),
     "intensity_window": Hparam(None, form=Form("[lowest, highest]", _is_window)),
 }
+# Settings by name. They give way to those that the user gives.
+PRESETS = {
+    "brion": {  # Brion et al. 2021
+        "unet_levels": 6,
+        "unet_width": 16,
+        "unet_norm": "none",
+        "unet_anisotropic": False,
+        "patch_size": [160, 160, 128],
+        "batch_size": 1,
+        "cross_entropy_weight": 0.0,
+        "lr": 1e-4,
+        "cosine_decay": False,
+        "lz": 9,
+        "domain_width": 32,
+        "domain_lr": 1e-4,
+        "normalisation": "zscore",
+        "one_piece_organs": [],
+        "intensity_augmentation": False,
+        "zoom": 0.15,
+        "shift": 0.08,
+    }
+}
 TRAINING = {
+    "preset": Hparam(None, form=one_of(*PRESETS), is_condition=True),
+    "translated_fraction": Hparam(0.0, maximum=1, is_condition=True),
+    "self_training": Hparam(False, is_condition=True),
+    "self_training_cases": Hparam(0.5, above=0, maximum=1),  # the most confident share
+    "self_training_voxels": Hparam(0.9, maximum=1),  # the probability from which one is sure
     "foreground_fraction": Hparam(0.33, maximum=1),
     "one_piece_organs": Hparam(None, form=Form("a list of organs' names", _is_names), former=[]),
     "organs_have_sides": Hparam(
@@ -42,12 +69,13 @@ TRAINING = {
     ),
     **augmentation.HPARAMS,
 }
-PHANTOM_DEFAULTS = {
+DEFAULTS: dict[str, Any] = {"translator": ["bias_field", "curve", "gin"]}
+PHANTOM_DEFAULTS = DEFAULTS | {
     "organs": ["bladder", "rectum", "prostate"],
     "spacing": [4.5, 4.5, 6.0],
     "unet_levels": 3,
     "unet_width": 8,
     "lr": 3e-3,
     "domain_width": 8,
-    "lz": Hparam(0, choice(1, 2, 3, 4, 5)),
+    "lz": Hparam(-1, choice(1, 2, 3, 4, 5), minimum=-1),
 }

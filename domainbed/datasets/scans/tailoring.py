@@ -4,19 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import SimpleITK as sitk
 
 from domainbed.core.errors import UserError
 from domainbed.core.names import require_name
+from domainbed.core.progress import progress_bar
 from domainbed.datasets.scans.cases import Case, PreparedCase
-from domainbed.datasets.scans.geometry import channels
-from domainbed.datasets.scans.intensities import is_calibrated_ct
+from domainbed.datasets.scans.intensities import has_range_of_ct
 from domainbed.datasets.scans.islands import largest_piece
-from domainbed.datasets.scans.padding import fill_padding
 from domainbed.datasets.scans.recipe import ZSCORE_WITH_PADDING
 from domainbed.hyperparameters import Hparams
 
-_SCANS_READ_PER_DOMAIN = 3
 _ONE_PIECE = 0.98  # of an organ's voxels: drawn masks have specks too
 _ON_ONE_SIDE = 0.75  # of an organ's voxels, in the mean over cases
 _SIDES = {"left", "right", "l", "r", "lt", "rt"}
@@ -25,7 +22,8 @@ _SIDES = {"left", "right", "l", "r", "lt", "rt"}
 def tailor(domains: Sequence[Sequence[Case]], hparams: Hparams) -> Hparams:
     """`hparams` must have its organs and spacing planned."""
     tailored: Hparams = {"normalisation": _normalisation(domains, hparams)}
-    cases = [case.prepared(hparams | tailored) for cases in domains for case in cases]
+    sources = progress_bar("Preparing scans", [case for cases in domains for case in cases])
+    cases = [case.prepared(hparams | tailored) for case in sources]
     organs = {name: index for index, name in enumerate(hparams["organs"], start=1)}
 
     one_piece = hparams["one_piece_organs"]
@@ -52,8 +50,8 @@ def _normalisation(domains: Sequence[Sequence[Case]], hparams: Hparams) -> str |
         raise UserError(f"normalisation names {len(methods)} channel(s); the scans have {count}")
     if "auto" not in methods:
         return given
-    scans = (case.read_image() for cases in domains for case in cases[:_SCANS_READ_PER_DOMAIN])
-    is_ct = np.all([_calibrated_channels(scan) for scan in scans], axis=0)
+    levels = np.median([case.survey["levels"] for cases in domains for case in cases], axis=0)
+    is_ct = [has_range_of_ct(channel[0], channel[-1]) for channel in levels]
     # A picture has no coil, and no millimetres in which to measure its shading.
     ranks = "rank" if 1 in domains[0][0].survey["size"] else "local_rank"
     chosen = [
@@ -61,10 +59,6 @@ def _normalisation(domains: Sequence[Sequence[Case]], hparams: Hparams) -> str |
         for method, calibrated in zip(methods, is_ct, strict=True)
     ]
     return chosen if len(set(chosen)) > 1 else chosen[0]
-
-
-def _calibrated_channels(scan: sitk.Image) -> list[bool]:
-    return [is_calibrated_ct(sitk.GetArrayFromImage(fill_padding(c))) for c in channels(scan)]
 
 
 def _masks(cases: Sequence[PreparedCase], organ: int) -> Iterator[np.ndarray]:

@@ -25,6 +25,7 @@ class Volumes(Dataset):
     NEEDS_DATA_DIR = True
     N_STEPS = 5000
     CHECKPOINT_FREQ = 500
+    OWN_DEFAULTS: ClassVar = recipe.DEFAULTS
     HPARAMS: ClassVar = {
         "organs": Hparam(None, form=Form('distinct names, or {"name": id or aliases}', is_organs)),
         "organ_aliases": Hparam(None, form=Form('{"name": [aliases]}', is_aliases)),

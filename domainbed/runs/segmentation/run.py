@@ -1,13 +1,17 @@
 """Source patches with masks, target patches without, and scores for whole cases."""
 
-from operator import itemgetter
+from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
+from domainbed.algorithms import MBDG_UNet
 from domainbed.algorithms.batch import Minibatches
+from domainbed.algorithms.primal_dual import Translating
 from domainbed.config import TrainConfig
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
@@ -15,27 +19,50 @@ from domainbed.core.metrics import DICE, HD95, SURFACE_DICE
 from domainbed.core.progress import progress_bar
 from domainbed.core.seeds import seed_hash
 from domainbed.datasets import PelvicPhantom
-from domainbed.datasets.scans.augmentation import AffineAugmentation, augment_intensities
-from domainbed.datasets.scans.cases import Case, PreparedCase
-from domainbed.datasets.scans.geometry import as_3d
+from domainbed.datasets.scans.cases import PreparedCase
 from domainbed.datasets.scans.patches import PatchSampler
+from domainbed.datasets.scans.recipe import PRESETS
 from domainbed.datasets.scans.splits import CasesByEnv, flatten
+from domainbed.datasets.scans.tailoring import tailor
 from domainbed.engine.runtime import Runtime
-from domainbed.evaluation import scan_metrics
+from domainbed.evaluation.scan_scores import describe_scores, summarise_cases
 from domainbed.model_selection import Record, mean, training_domain_validation
 from domainbed.models import MODEL_FILES
 from domainbed.models.segmenter import Segmenter
-from domainbed.reports.contours import ShownCase, plot_contours
 from domainbed.reports.curves import Curve
 from domainbed.reports.spreadsheets import write_csv
 from domainbed.runs.base import Run
 from domainbed.runs.segmentation.data import ScanData
+from domainbed.runs.segmentation.inputs import PatchInputs
+from domainbed.runs.segmentation.scoring import quick_dice, rows_of, save_contours, score_cases
+from domainbed.runs.segmentation.self_training import SelfTraining
+from domainbed.runs.translation import RunTranslator
+from domainbed.translators import Context
 
 _DICE_OF_NOTHING = 0.05
+_SHEET_PATCHES = 4
 
 
 class SegmentationRun(Run[TrainConfig]):
     metrics = (DICE, HD95, SURFACE_DICE)
+    self_training: SelfTraining | None = None
+
+    @classmethod
+    def complete(cls, config: TrainConfig) -> TrainConfig:
+        preset = PRESETS.get(config.hparams["preset"], {})
+        if config.hparams["intensity_window"]:
+            preset = preset | {"normalisation": config.hparams["normalisation"]}
+        hparams = {name: preset.get(name, value) for name, value in config.hparams.items()}
+        config = replace(config, hparams=MappingProxyType(hparams | config.user_hparams))
+        if config.hparams["self_training"]:
+            # Source validation could prefer a checkpoint from before self-training began.
+            selection = config.selection if "selection" in config.given else "last"
+            return replace(config, task="domain_adaptation", selection=selection)
+        return config
+
+    @classmethod
+    def can_adapt(cls, config: TrainConfig) -> bool:
+        return super().can_adapt(config) or config.hparams["self_training"]
 
     def __init__(self, config: TrainConfig, runtime: Runtime) -> None:
         super().__init__(config, runtime)
@@ -55,80 +82,93 @@ class SegmentationRun(Run[TrainConfig]):
         self.dataset, self.splits = self.data.dataset, self.data.splits
         self.domain_names = self.dataset.domain_names
         self.hparams |= self.data.planned_hparams
+        sources = [own for env, own in self.splits.training.items() if env not in config.held_out]
+        self.hparams |= tailor(sources, self.hparams)
         validation = training_domain_validation(list(self.splits.validation), DICE.name)
         self.rules = {"validation": validation} if self.splits.validation else {}
         shape = (self.data.dataset.num_channels, *self.hparams["patch_size"][::-1])
+        if "translator" in self.hparams:
+            context = Context(dict(config.hparams), shape, holds_pixels=False)
+            self.translation = RunTranslator(context, self._sample_patches(), runtime)
         self.build(shape, len(self.hparams["organs"]) + 1, len(self.splits.training))
+
+    def _sample_patches(self) -> Tensor:
+        patch, random = self.hparams["patch_size"][::-1], np.random.default_rng(0)
+        cases = [[case.prepared(self.hparams) for case in flatten(self.splits.training)[:4]]]
+        sampler, count = PatchSampler(patch, patch, foreground_fraction=1), _SHEET_PATCHES
+        images, *_ = sampler.draw(cases, count * world().size, random, labelled=True)
+        return torch.tensor(images, dtype=torch.get_default_dtype())
 
     def start(self) -> Self:
         super().start()
+        hparams, splits = self.hparams, self.splits
+        translator = self.translation.translator if self.translation else None
         self.segmenter = Segmenter(self.algorithm)
-        self.affine = AffineAugmentation(self.hparams).to(self.runtime.device)
-
-        splits = self.splits
-        parts = (splits.training, splits.validation, splits.adaptation, splits.scored)
-        cases = {case.image_path: case for part in parts for case in flatten(part)}
-        self._prepared = {
-            path: case.prepared(self.hparams)
-            for path, case in progress_bar("Preparing scans", cases.items())
-        }
-        self.samplers = [self._sampler(splits.training, self.hparams["foreground_fraction"])]
-        if self.config.adapts:
-            self.samplers.append(self._sampler(splits.adaptation, None))
-        voxels = int(np.prod(self.affine.patch))
-        self.pixels_per_step = len(self.samplers) * self.hparams["batch_size"] * voxels
-        return self
-
-    def prepared(self, case: Case) -> PreparedCase:
-        return self._prepared[case.image_path]
-
-    def _sampler(self, split: CasesByEnv, foreground_fraction: float | None) -> PatchSampler:
-        domains = [list(map(self.prepared, cases)) for cases in split.values()]
-        return PatchSampler(
-            domains, self.affine.patch, self.affine.with_margin, foreground_fraction
+        self.inputs = PatchInputs(hparams, self.runtime.device, translator)
+        if isinstance(self.algorithm, Translating):
+            self.algorithm.use_translator(self.inputs.translate)
+        if isinstance(self.algorithm, MBDG_UNet):
+            self.algorithm.warp = self.inputs.warp
+        affine = self.inputs.affine
+        self.sampler = PatchSampler(
+            affine.patch, affine.with_margin, hparams["foreground_fraction"]
         )
 
+        self._sources = list(self._prepared(splits.training).values())
+        self._scored = {
+            "out": self._prepared(splits.validation),
+            "in": self._prepared(splits.scored),
+        }
+        targets = list(self._prepared(splits.adaptation).values()) if self.config.adapts else []
+        self._unlabelled = targets if super().can_adapt(self.config) else []
+        if hparams["self_training"]:
+            self.self_training = SelfTraining(self.segmenter, targets, self.steps)
+        patches = hparams["batch_size"] * (2 if self.config.adapts else 1)
+        self.pixels_per_step = patches * int(np.prod(affine.patch))
+        return self
+
+    def _prepared(self, split: CasesByEnv) -> dict[int, list[PreparedCase]]:
+        return {
+            env: [case.prepared(self.hparams) for case in progress_bar("Preparing scans", cases)]
+            for env, cases in split.items()
+        }
+
     def fetch(self, step: int) -> tuple[Tensor, ...]:
+        """Three tensors of source patches; then one of unlabelled, and three of pseudo-labelled."""
         random = np.random.default_rng(seed_hash(self.seed, "batch", step))
-        halves = [sampler.draw(self.hparams["batch_size"], random) for sampler in self.samplers]
-        return tuple(self.runtime.upload(array) for half in halves for array in half)
+        count = self.hparams["batch_size"]
+        arrays = self.sampler.draw(self._sources, count, random, labelled=True)
+        if self._unlabelled:
+            arrays += self.sampler.draw(self._unlabelled, count, random, labelled=False)
+        if self.self_training and (domains := self.self_training.domains_at(step)):
+            arrays += self.sampler.draw(domains, count, random, labelled=True)
+        return tuple(map(self.runtime.upload, arrays))
 
     def prepare(self, *batch: Tensor) -> tuple[Minibatches, list[Tensor] | None]:
-        """Both halves are augmented alike, or the augmentation would give the domain away."""
-        source, source_classes, *targets = batch
-        dtype = self.affine.half_patch_mm.dtype
-        images, classes = self.affine(source.to(dtype), source_classes)
-        labelled = augment_intensities(images, self.hparams), classes[:, 0].long()
-        moved = [self.affine(target.to(dtype))[0] for target in targets]
-        return [labelled], [augment_intensities(target, self.hparams) for target in moved] or None
+        minibatches, rest = [self.inputs.labelled(*batch[:3])], list(batch[3:])
+        unlabelled = [self.inputs.unlabelled(rest.pop(0))] if self._unlabelled else None
+        if rest:
+            minibatches.append(self.inputs.labelled(*rest))
+        return minibatches, unlabelled
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | (self.self_training.state() if self.self_training else {})
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if self.self_training:
+            self.self_training.restore(state)
 
     def modules_to_compile(self) -> list[nn.Module]:
         return list(self.algorithm.children())
 
     def scores(self, step: int) -> Record:
         """On the model's grid, which is quick. The summary's scores are on each scan's own."""
-        splits = {"out": self.splits.validation, "in": self.splits.scored}
         return {
-            f"env{env}_{name}_dice": self._quick_dice(cases)
-            for name, split in splits.items()
+            f"env{env}_{name}_dice": quick_dice(self.segmenter, cases)
+            for name, split in self._scored.items()
             for env, cases in split.items()
         }
-
-    def _quick_dice(self, cases: list[Case]) -> float:
-        def score_case(case: PreparedCase) -> list[scan_metrics.Row]:
-            predicted = self.segmenter.classes_on_model_grid(case.array("image"))
-            return [
-                {
-                    "organ": name,
-                    "dice": scan_metrics.dice(predicted == k, case.array("classes") == k),
-                }
-                for k, name in enumerate(self.segmenter.organs, start=1)
-            ]
-
-        by_case = world().map(list(map(self.prepared, cases)), score_case)
-        rows = [row for case_rows in by_case for row in case_rows]
-        score = scan_metrics.mean_over_organs(rows, "dice")
-        return 1.0 if score is None else score  # nothing there, and nothing predicted
 
     def score_keys(self) -> list[str]:
         return [curve.key for curve in self.curves()]
@@ -138,7 +178,7 @@ class SegmentationRun(Run[TrainConfig]):
         return {names[env]: {DICE.name: f"env{env}_in_dice"} for env in self.splits.scored}
 
     def validation_loss(self) -> float:
-        return 1 - mean(list(map(self._quick_dice, self.splits.validation.values())))
+        return 1 - mean([quick_dice(self.segmenter, own) for own in self._scored["out"].values()])
 
     def has_learned(self, record: Record) -> bool:
         dice = self.rules["validation"].score(record) if self.rules else None
@@ -196,6 +236,12 @@ class SegmentationRun(Run[TrainConfig]):
             f"Organs {', '.join(hparams['organs'])}; patches of {hparams['patch_size']} voxels "
             f"of {hparams['spacing']} mm"
         )
+        for organ, aliases in (hparams["organ_aliases"] or {}).items():
+            print(f"  {organ} is also found as {', '.join(aliases)}")
+        print(
+            f"Normalised by {hparams['intensity_window'] or hparams['normalisation']}; islands "
+            f"are removed from {', '.join(hparams['one_piece_organs']) or 'no organ'}"
+        )
         if isinstance(self.dataset, PelvicPhantom):
             print(f"These scans are synthetic: {self.dataset.root}")
 
@@ -204,66 +250,19 @@ class SegmentationRun(Run[TrainConfig]):
             return ["There are no held-out labels to score; look at contours.png"]
         lines = [f"Setting: {summary['setting']}"]
         for domain, scores in summary["test"].items():
-            by_organ = {f"  {organ}": own for organ, own in scores["organs"].items()}
-            for name, score in {f"Held-out {domain}": scores, **by_organ}.items():
-                if score["dice"] is not None:
-                    lines.append(
-                        f"{name}: Dice {score['dice']:.3f}, HD95 {score['hd95_mm']:.1f} mm, "
-                        f"surface Dice {score['surface_dice']:.3f}, missed {score['missed']}"
-                    )
+            lines += describe_scores(f"Held-out {domain}", scores)
         return lines
 
     def finish(self, records: list[Record], folder: Path) -> dict[str, Any]:
         summary = super().finish(records, folder)
         self.load_selected(folder)
-        cases = [(env, case) for env, cases in self.splits.scored.items() for case in cases]
-        scored = [
-            (case, self._score_case(env, case)) for env, case in progress_bar("Scoring", cases)
-        ]
-        rows = [row for _, case_rows in scored for row in case_rows]
-        if rows:
-            write_csv(folder / "cases.csv", rows)
-        for name in summary["test"]:
-            own = [row for row in rows if row["domain"] == name]
-            summary["test"][name] = scan_metrics.summarise(own) | {
-                "cases": len(own) // len(self.segmenter.organs),
-                "organs": {
-                    organ: scan_metrics.summarise([row for row in own if row["organ"] == organ])
-                    for organ in self.segmenter.organs
-                },
-            }
-        self._plot_contours(scored, folder / "contours.png")
+        splits, scored = self.splits, []
+        for env, cases in splits.scored.items():
+            own = score_cases(self.segmenter, cases)
+            summary["test"][self.domain_names[env]] = summarise_cases(rows_of(own))
+            scored += own
+        if scored:
+            write_csv(folder / "cases.csv", rows_of(scored))
+        others = flatten(splits.adaptation or splits.validation or splits.training)
+        save_contours(self.segmenter, scored, others, folder / "contours.png")
         return summary
-
-    def _score_case(self, env: int, case: Case) -> list[scan_metrics.Row]:
-        image, tolerance = case.read_image(), self.hparams["surface_tolerance_mm"]
-        truth = case.read_classes(image, self.segmenter.organs)
-        predicted = self.segmenter.classes(image).reshape(truth.shape)
-        spacing = as_3d(image).GetSpacing()[::-1]
-        return [
-            {"domain": self.domain_names[env], "case": case.name, "organ": organ}
-            | scan_metrics.score_organ(predicted == index, truth == index, spacing, tolerance)
-            for index, organ in enumerate(self.segmenter.organs, start=1)
-        ]
-
-    def _plot_contours(self, scored: list[tuple[Case, list[scan_metrics.Row]]], path: Path) -> None:
-        """The best, median and worst case; with no target labels, the first three."""
-        ranked = [
-            (mean, f"{rows[0]['domain']}/{case.name}, Dice {mean:.2f}", case)
-            for case, rows in scored
-            if (mean := scan_metrics.mean_over_organs(rows, "dice")) is not None
-        ]
-        ranked.sort(key=itemgetter(0))
-        unscored = self.splits.adaptation or self.splits.validation or self.splits.training
-        chosen = {f"{case.name} (not scored)": case for case in flatten(unscored)[:3]}
-        if ranked:
-            places = {"Best": ranked[-1], "Median": ranked[len(ranked) // 2], "Worst": ranked[0]}
-            chosen = {f"{place}: {title}": case for place, (_, title, case) in places.items()}
-        shown = []
-        for title, case in chosen.items():
-            image = self.prepared(case).array("image")
-            truth = self.prepared(case).array("classes") if case.mask_path else None
-            shown.append(
-                ShownCase(title, image, self.segmenter.classes_on_model_grid(image), truth)
-            )
-        plot_contours(shown, list(self.segmenter.organs), self.hparams["spacing"], path)

@@ -4,9 +4,10 @@ import pytest
 import torch
 from torch import nn
 
-from domainbed.algorithms import DANN_UNet
+from domainbed.algorithms import DANN_UNet, MBDG_UNet
 from domainbed.algorithms.segmentation import reverse_gradient
-from domainbed.algorithms.segmentation_loss import UNSURE, possible_classes, segmentation_loss
+from domainbed.algorithms.segmentation_loss import possible_classes, segmentation_loss
+from domainbed.datasets.scans.patches import UNSURE
 from domainbed.hparams_registry import default_hparams
 from domainbed.networks.unet import NORMS, fitting_patch
 from tests.helpers import assert_identical
@@ -98,6 +99,35 @@ def test_the_papers_network(lz, channels, widths, dense):
     assert [stage[-3].out_channels for stage in stages] == widths
     assert (hidden.in_features, hidden.out_features) == (widths[-1] * 5 * 5 * 4, dense)
     assert output.out_features == 1
+
+
+def constrained(translate, **hparams):
+    small = {"unet_levels": 2, "unet_width": 2, "spacing": [1, 1, 1]}
+    algorithm = MBDG_UNet(
+        (1, 8, 8, 8), 3, 1, default_hparams(MBDG_UNet, "Volumes") | small | hparams
+    )
+    algorithm.total_steps = 10
+    algorithm.use_translator(translate)
+    return algorithm
+
+
+def test_mbdg_constrains_the_mean_divergence_of_a_voxel():
+    algorithm = constrained(torch.neg, mbdg_dual_init=2.0, mbdg_gamma=0.001)
+    ((images, classes),), _ = batch()
+    p, q = (algorithm.predict(x).softmax(1).detach() for x in (images, -images))
+    distance = (p * (p / q).log()).sum(1).mean().item()
+    loss = segmentation_loss(p.log(), classes, 1).item() + 2 * distance
+    assert algorithm.update([(images, classes)]) == pytest.approx(
+        {"loss": loss, "dist_reg": distance, "dual_var": 2 + 0.05 * (distance - 0.001)}, rel=1e-4
+    )
+
+
+def test_mbdg_moves_the_prediction_as_the_translator_moves_the_voxels():
+    algorithm = constrained(lambda images: images.flip(-1))
+    algorithm.predict = lambda images: torch.cat([images, -images, 0 * images], dim=1)
+    assert algorithm.objective(batch()[0])["dist_reg"] > 0.1
+    algorithm.warp = lambda maps: maps.flip(-1)
+    assert algorithm.objective(batch()[0])["dist_reg"] < 1e-6
 
 
 def test_dice_loss_is_per_organ():

@@ -46,7 +46,7 @@ def test_an_outside_algorithms_loose_state_resumes(tmp_path, monkeypatch, capsys
 
 def test_segmentation_resumes_to_the_same_bits(on_scans, tmp_path, monkeypatch, capsys):
     whole = run_train(tmp_path / "whole", **on_scans)
-    assert run_until_write(5, monkeypatch, tmp_path / "run", on_scans)
+    assert run_until_write(6, monkeypatch, tmp_path / "run", on_scans)
     assert run_train(tmp_path / "run", **on_scans) == whole
     assert "Resuming after step 2" in capsys.readouterr().out
     assert_same_models(tmp_path / "run", tmp_path / "whole")

@@ -77,13 +77,19 @@ def test_calibrated_ct_keeps_its_units_whatever_else_is_in_the_scan():
     assert (denser - slim)[RADIUS < 6].min() > 0.2
 
 
-@pytest.mark.parametrize("offset", [-330, 400, 1000])
-def test_a_scan_that_is_not_calibrated_is_brought_near_to_ct(offset):
+@pytest.mark.parametrize(("gain", "offset"), [(0.67, -330), (1, 400), (1, 1000), (8, 8000)])
+def test_a_scan_that_is_not_calibrated_is_brought_near_to_ct(gain, offset):
     ct = synthetic_ct()
-    cone_beam = np.where(ct > -500, ct + offset, ct + max(offset, 0)).astype(np.float32)
     assert is_calibrated_ct(ct)
-    assert not is_calibrated_ct(cone_beam)
-    difference = prepared(cone_beam, "ct", 1) - prepared(ct, "ct", 1)
+    assert not is_calibrated_ct(gain * ct + offset)
+    difference = prepared(gain * ct + offset, "ct", 1) - prepared(ct, "ct", 1)
+    assert np.abs(difference).max() < 0.4
+
+
+def test_so_is_one_that_holds_no_air():
+    ct = synthetic_ct(body_radius=20)[:, 19:45, 19:45]
+    assert ct.min() > -200
+    difference = prepared(3 * ct + 700, "ct", 1) - prepared(ct, "ct", 1)
     assert np.abs(difference).max() < 0.4
 
 
