@@ -6,6 +6,7 @@ import os
 import random
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +134,11 @@ def test_a_final_model_trains_on_every_domain(tmp_path, capsys):
     assert "training on 0, 1, 2; holding out none" in capsys.readouterr().out
     assert summary["test"] == {}
     assert torch.load(tmp_path / "model.pkl")["model_num_domains"] == 3
+
+
+def test_the_file_in_the_docs_is_read(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    (file := tmp_path / "run.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    config = TrainConfig.from_values({"config": file})
+    assert config.test_envs == ("site_c",)
+    assert config.hparams == {"translator": ["randconv", "fourier"], "lr": 1e-4}
