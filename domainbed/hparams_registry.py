@@ -35,6 +35,8 @@ _CLASSIFIERS = {
     "momentum": Hparam(0.9, below=1),
     "backbone": Hparam(None),
     "pretrained": Hparam(True, is_condition=True),
+    "lora_rank": Hparam(0, is_condition=True),
+    "fit_patches": Hparam(True, former=False),
     "freeze_bn": Hparam(True),
     "resnet18": Hparam(False),
     "resnet50_augmix": Hparam(False),

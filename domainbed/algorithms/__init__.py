@@ -13,6 +13,7 @@ from domainbed.algorithms.erm_plus_plus import ERMPlusPlus
 from domainbed.algorithms.gradient_matching import IGA, ANDMask, Fishr, SANDMask
 from domainbed.algorithms.invariance import IB_ERM, IB_IRM, IRM
 from domainbed.algorithms.meta_learning import MLDG, Fish
+from domainbed.algorithms.miro import MIRO
 from domainbed.algorithms.model_based import MBDA, MBDG, MBDG_DA, MBDG_Reg, ModelBased
 from domainbed.algorithms.registry import ALGORITHMS
 from domainbed.algorithms.regularisers import RSC, SD, Mixup, SelfReg

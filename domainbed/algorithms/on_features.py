@@ -8,13 +8,14 @@ from domainbed.algorithms.context import ARM
 from domainbed.algorithms.contrastive import CAD
 from domainbed.algorithms.disentangling import ADRMX, SagNet
 from domainbed.algorithms.invariance import IB_ERM
+from domainbed.algorithms.miro import MIRO
 from domainbed.algorithms.transfer import TRM, Transfer
 from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, power
 
 # Their penalties act only on features. With no layer to train there, they would be ERM.
 _SHAPE_FEATURES = (Aligning, DANN, URM, CAD, SagNet, ADRMX, IB_ERM, Transfer, TRM)
-_NEED_THE_BACKBONE = {ARM: "it adds a channel to the images"}
+_NEED_THE_BACKBONE = {ARM: "it adds a channel to the images", MIRO: "it regularises the backbone"}
 _ADAPTER_WIDTH = 256
 _RATE = Hparam(1e-3, power(10, -4, -2), above=0)
 _RATES = ("lr", "lr_g", "lr_d", "linear_lr")

@@ -11,6 +11,7 @@ from domainbed.core.names import find_name
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.base import FeatureNetwork
 from domainbed.networks.frozen import FrozenFeatures
+from domainbed.networks.lora import no_attention
 from domainbed.networks.pretrained import DinoV2, ResNet, published_backbone
 from domainbed.networks.small import MLP, MNIST_CNN, ContextNet
 from domainbed.networks.wide_resnet import WideResNet
@@ -31,6 +32,8 @@ __all__ = [
     "backbone_name",
 ]
 
+_OUR_OWN = ("mlp", "mnist_cnn", "wide_resnet")
+
 
 def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
     """The network that the hyperparameters name, or else the usual one for the input's size."""
@@ -44,7 +47,7 @@ def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
         raise UserError(f"{' and '.join(switches)} each choose a network; set only one")
 
     if named:
-        return find_name(named, ("mlp", "mnist_cnn", "wide_resnet")) or named
+        return find_name(named, _OUR_OWN) or named
     if len(input_shape) == 1:
         return "mlp"
     side = max(input_shape[1:])
@@ -58,7 +61,10 @@ def Featurizer(
 ) -> FeatureNetwork | MLP | FrozenFeatures:
     if hparams.get("freeze_backbone"):
         return FrozenFeatures(input_shape[-1], hparams["adapter_width"])
-    match backbone_name(input_shape, hparams):
+    name = backbone_name(input_shape, hparams)
+    if hparams.get("lora_rank") and name in _OUR_OWN:
+        raise no_attention(name)
+    match name:
         case "mlp":
             return MLP(math.prod(input_shape), hparams["mlp_width"], hparams)
         case "mnist_cnn":

@@ -41,10 +41,19 @@ class FeatureNetwork(MixedPrecision):
     def features(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, x: Tensor) -> Tensor:
+    def features_and_stages(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Also what some layers give on the way, each as [image, channel, ...]."""
+        features = self.features(x)
+        return features, [features]
+
+    def forward(self, x: Tensor, with_stages: bool = False) -> Any:
+        """Stages stay in the precision that they were computed in."""
         pooling = _ChannelsFirstPooling() if _POOLS_WRONGLY and not x.is_cpu else nullcontext()
         with autocast(x, self.autocast_dtype), pooling:
-            return self.features(x).to(x.dtype)
+            if not with_stages:
+                return self.features(x).to(x.dtype)
+            features, stages = self.features_and_stages(x)
+            return features.to(x.dtype), stages
 
 
 class Dropout(nn.Dropout):

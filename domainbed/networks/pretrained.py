@@ -1,16 +1,17 @@
-"""Backbones from timm, which is imported late because it takes a second."""
+"""Backbones from timm."""
 
-import inspect
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from domainbed.core.errors import UserError
-from domainbed.core.names import require_name
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.base import Dropout, FeatureNetwork
+from domainbed.networks.lora import add_lora
+from domainbed.networks.timm_models import create_model
 from munit.pixels import IMAGENET_MEAN, IMAGENET_STD
 
 _SAFE_SIDE = 128  # smaller images can be pooled away to nothing
@@ -25,35 +26,6 @@ def published_backbone(hparams: Hparams) -> str:
     return "resnet18.tv_in1k" if hparams.get("resnet18") else "resnet50.tv_in1k"
 
 
-def _announce_download(name: str, repository: str | None) -> None:
-    """Without a network, the hub retries for most of a minute, and would report every try."""
-    from huggingface_hub import logging, try_to_load_from_cache
-
-    logging.set_verbosity_error()
-    if repository and not try_to_load_from_cache(repository, "model.safetensors"):
-        print(f"Downloading the weights of {name}", flush=True)
-
-
-def _create(name: str, input_shape: Sequence[int], pretrained: bool) -> Any:
-    import timm
-
-    if ":" not in name:  # hf-hub: and local-dir: names are timm's to judge
-        known = timm.list_pretrained() if "." in name else timm.list_models()
-        name = require_name(name, known, "backbone")
-        if pretrained:
-            _announce_download(name, getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None))
-    options: dict[str, Any] = {"num_classes": 0}
-    with torch.device("meta"):
-        if "img_size" in inspect.signature(type(timm.create_model(name))).parameters:
-            options["img_size"] = tuple(input_shape[1:])
-    try:
-        return timm.create_model(name, pretrained=pretrained, **options)
-    except (OSError, RuntimeError) as error:
-        raise UserError(
-            f'cannot load {name} (set "pretrained": false to train it from scratch): {error}'
-        ) from error
-
-
 def _repeat_input_channels(network: nn.Module, channels: int) -> None:
     """As in DomainBed, input channel i gets the filters of channel i mod 3."""
     first = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
@@ -65,19 +37,29 @@ class ResNet(FeatureNetwork):
     """A ResNet, or any timm model that `backbone` names, without its last layer."""
 
     DROPOUT = "resnet_dropout"
+    USES_TIMMS_HEAD = True
     input_scale: Tensor
     input_shift: Tensor
 
     def __init__(self, input_shape: Sequence[int], hparams: Hparams) -> None:
         super().__init__()
         name = hparams.get("backbone") or published_backbone(hparams)
-        self.network = _create(name, input_shape, hparams.get("pretrained", True))
+        # Models that were stored without `fit_patches` did not resize.
+        self.network, self.sides = create_model(
+            name,
+            input_shape[1:],
+            hparams.get("pretrained", True),
+            hparams.get("fit_patches", False),
+        )
+        self.resizes = self.sides != tuple(input_shape[1:])
         self.n_outputs = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.dropout = Dropout(hparams.get(self.DROPOUT, 0.0))
         # Random weights have no statistics worth freezing.
         self.freeze_bn = hparams.get("freeze_bn", True) and hparams.get("pretrained", True)
         if input_shape[0] != 3:
             _repeat_input_channels(self.network, input_shape[0])
+        if rank := hparams.get("lora_rank"):
+            add_lora(self.network, rank, name)
 
         # Datasets normalise with ImageNet's statistics; some weights were trained with others.
         mean, std = (tuple(self.network.pretrained_cfg[key]) for key in ("mean", "std"))
@@ -101,10 +83,27 @@ class ResNet(FeatureNetwork):
                 f"{name} cannot take images of {input_shape[-1]} px: {error}"
             ) from error
 
-    def features(self, x: Tensor) -> Tensor:
+    def _as_expected(self, x: Tensor) -> Tensor:
         if self.renormalises:
             x = x * self.input_scale + self.input_shift
-        return self.dropout(self.network(x))
+        return F.interpolate(x, self.sides, mode="bilinear") if self.resizes else x
+
+    def _before_dropout(self, x: Tensor) -> Tensor:
+        return self.network(x)
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.dropout(self._before_dropout(self._as_expected(x)))
+
+    def features_and_stages(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """A convolutional network's stages, or four evenly spaced blocks of a transformer."""
+        x = self._as_expected(x)
+        if not (self.USES_TIMMS_HEAD and hasattr(self.network, "forward_intermediates")):
+            features = self._before_dropout(x)
+            return self.dropout(features), [features]
+        count = len(self.network.feature_info)
+        indices = [count * quarter // 4 - 1 for quarter in (1, 2, 3, 4)] if count > 5 else None
+        last, stages = self.network.forward_intermediates(x, indices=indices)
+        return self.dropout(self.network.forward_head(last)), stages
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -119,16 +118,19 @@ class DinoV2(ResNet):
     """The class tokens of the last four blocks, and the last block's mean patch token."""
 
     DROPOUT = "vit_dropout"
+    USES_TIMMS_HEAD = False
 
     def __init__(self, input_shape: Sequence[int], hparams: Hparams) -> None:
         super().__init__(input_shape, hparams)
         self.n_outputs *= 5
         if hparams.get("vit_attn_tune"):
+            if hparams.get("lora_rank"):
+                raise UserError("vit_attn_tune and lora_rank each choose what trains; set only one")
             for name, parameter in self.network.named_parameters():
                 parameter.requires_grad_(".attn." in name)
 
-    def features(self, x: Tensor) -> Tensor:
+    def _before_dropout(self, x: Tensor) -> Tensor:
         blocks = self.network.get_intermediate_layers(x, 4, return_prefix_tokens=True, norm=True)
         class_tokens = [prefix[:, 0] for _, prefix in blocks]
         last_patches, _ = blocks[-1]
-        return self.dropout(torch.cat([*class_tokens, last_patches.mean(1)], dim=1))
+        return torch.cat([*class_tokens, last_patches.mean(1)], dim=1)

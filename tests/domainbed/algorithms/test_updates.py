@@ -10,6 +10,7 @@ from domainbed.algorithms import MBDG, ModelBased, draws, get_algorithm_class, t
 from domainbed.algorithms.descent import optimizers_of
 from domainbed.algorithms.gradient_matching import gradient_variances
 from domainbed.algorithms.model_based import divergence
+from domainbed.engine.device import CPU
 from domainbed.engine.runtime import Runtime
 from domainbed.hparams_registry import default_hparams
 from tests.helpers import CLASSIFIERS, GOLDEN
@@ -66,7 +67,7 @@ class Golden:
 
 RANDOM = ["Mixup", "MLDG", "CausIRL_CORAL", "CausIRL_MMD", "SagNet"]
 CORRECTED = ["MTL", "SelfReg", "ADRMX", "TRM"]
-WITHOUT_GOLDEN_UPDATES = ["ARM", "URM", "MBDG_DA"]
+WITHOUT_GOLDEN_UPDATES = ["ARM", "URM", "MBDG_DA", "MIRO"]
 
 
 @pytest.mark.parametrize("eager", [True, False])
@@ -76,7 +77,7 @@ WITHOUT_GOLDEN_UPDATES = ["ARM", "URM", "MBDG_DA"]
 def test_golden_updates(name, eager):
     golden = Golden(name)
     for optimizer in optimizers_of(golden.algorithm):
-        Runtime.start(eager).tune(optimizer)
+        Runtime(CPU, eager).tune(optimizer)
     golden.assert_matches()
 
 
