@@ -25,15 +25,15 @@ CACHE_FORMAT = 2
 
 def cached_images(domain: Path, files: Sequence[str], reading: Reading) -> Decoded:
     """The pixels are memory-mapped. Any change to the files' content makes a new cache."""
-    key = f"{domain.resolve()} {reading.size}"
-    if reading != Reading(reading.size):
-        key += f" {reading.pixel_range} {reading.completes_jpegs}"
-    folder = cache_folder() / "images" / short_digest(os.fsencode(key))
-    pixels_path = folder / f"v{CACHE_FORMAT}-{listing_digest(files, domain.parent)}.pixels"
+    key = short_digest(os.fsencode(f"{domain.resolve()} {reading.size}"))
+    folder = cache_folder() / "images" / key
+    variant = f"v{CACHE_FORMAT}-{short_digest(_describe(reading).encode())}"
+    pixels_path = folder / f"{variant}-{listing_digest(files, domain.parent)}.pixels"
     facts_path = pixels_path.with_suffix(".facts")
 
     with taking_turns(folder, f"decoding {domain}"), naming_in_errors(pixels_path):
-        for other in sorted(set(folder.glob("v*.pixels")) - {pixels_path}):
+        others = {*folder.glob("v1-*.pixels"), *folder.glob(f"{variant}-*.pixels")}
+        for other in sorted(others - {pixels_path}):
             if not pixels_path.exists() and _holds(other, files):
                 other.with_suffix(".facts").replace(facts_path)
                 other.replace(pixels_path)
@@ -52,6 +52,11 @@ def cached_in_range(domain: Path, files: Sequence[str], reading: Reading) -> Dec
     """A domain of 8-bit pictures has one cache, whatever the range."""
     usual = cached_images(domain, files, reading._replace(pixel_range=FULL_16_BITS))
     return cached_images(domain, files, reading) if len(deep_pictures(usual.facts)) else usual
+
+
+def _describe(reading: Reading) -> str:
+    ends = list(map(float, reading.pixel_range or ()))
+    return f"{ends} {reading.completes_jpegs}"
 
 
 def _holds(pixels_path: Path, files: Sequence[str]) -> bool:

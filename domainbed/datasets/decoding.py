@@ -17,7 +17,8 @@ from domainbed.core.progress import progress_bar
 from domainbed.core.text import first_few
 from domainbed.datasets.base import Domain, image_id
 from domainbed.datasets.pictures import read_picture
-from domainbed.datasets.pictures.picture import Picture, room_for
+from domainbed.datasets.pictures.picture import Picture
+from domainbed.datasets.pictures.room import Room
 from domainbed.datasets.pixel_range import FULL_16_BITS, Range, extremes, range_for, to_bytes
 
 MAX_FILE_BYTES = 1_000_000_000
@@ -49,8 +50,8 @@ class Decoded(NamedTuple):
 def decode_image(content: bytes, reading: Reading, name: str = "") -> Decoded:
     """The picture as a viewer shows it, squeezed to a square."""
     completes = reading.completes_jpegs and content.startswith(_JPEG_START)
-    picture = read_picture(content + _JPEG_END if completes else content, name)
-    with room_for(*picture.values.shape[:2]):
+    with Room() as room:
+        picture = read_picture(content + _JPEG_END if completes else content, name, room)
         low, high = extremes(picture.values) if picture.is_deep else (math.nan, math.nan)
         shown = picture.values
         if picture.is_deep:

@@ -1,13 +1,14 @@
 """Scoring a classifier on labelled images, and the files that say how it did."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from domainbed.core.errors import UserError
-from domainbed.core.files import write_json, write_text
+from domainbed.core.files import replacing, write_json
 from domainbed.core.progress import progress_bar
 from domainbed.datasets.groups import find_units
 from domainbed.engine.runtime import Runtime
@@ -68,7 +69,6 @@ class ClassReport:
         ]
 
     def save(self, folder: Path, title: str) -> None:
-        table, page, numbers = (folder / name for name in FILES)
         predictions = {
             name: Predictions(self.labels[mask], self.probabilities[mask])
             for name, mask in self.masks.items()
@@ -77,9 +77,11 @@ class ClassReport:
             title, self.metrics, TITLES, predictions, self.class_names, self._mistakes(), self.notes
         )
         folder.mkdir(parents=True, exist_ok=True)
-        write_csv(table, self._rows())
-        write_text(page, html.encode(errors="replace").decode())  # a path may be any bytes
-        write_json(numbers, self.metrics)
+        with ExitStack() as stack:  # all three or none, so that the same command can try again
+            table, page, numbers = (stack.enter_context(replacing(folder / n)) for n in FILES)
+            write_csv(table, self._rows())
+            page.write_text(html, "utf-8", errors="replace")  # a path may be any bytes
+            write_json(numbers, self.metrics)
 
     def lines(self) -> list[str]:
         rows = [["", "Images", *(TITLES[key] for key in ("acc", "balanced_acc", "auroc"))]]

@@ -14,6 +14,7 @@ from domainbed.datasets.folders import folder_name, list_domain, loose_images
 from domainbed.datasets.groups import ItemsByEnv, Members
 from domainbed.datasets.image_files import Listing, members_of
 from domainbed.datasets.manifest import list_manifest
+from domainbed.datasets.pictures import is_picture
 from domainbed.datasets.pixel_range import range_misfit
 from domainbed.datasets.walking import Visited, subfolders
 
@@ -55,6 +56,8 @@ def _list(source: Path, class_names: Sequence[str]) -> list[Listing]:
     if not source.exists():
         raise UserError(f"{source} does not exist")
     if source.is_file():
+        if is_picture(str(source)):
+            raise UserError(f"{source} has no label; pass a folder of classes, or use predict")
         if not (listings := list_manifest(source, needs_domains=False)):
             raise UserError(f"{source} lists no images")
         return listings

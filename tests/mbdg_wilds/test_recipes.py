@@ -14,6 +14,7 @@ from mbdg_wilds.data import load_dataset
 from mbdg_wilds.randaugment import RandAugment
 from mbdg_wilds.resolution import resolve
 from mbdg_wilds.stand_in import write_camelyon17, write_fmow
+from tests.emulated_graphs import emulate_graphs
 from tests.helpers import prepare_wilds
 
 
@@ -108,3 +109,14 @@ def test_half_an_archive_never_becomes_the_dataset(root, server, tmp_path, monke
     assert not (tmp_path / "data/camelyon17_v1.0").exists()
     server.hangs_up_after, server.is_like_codalab = None, True
     assert sum(load_dataset(config).sizes()) == 150
+
+
+def test_a_replayed_graph_follows_each_batchs_domains_and_draws(root, tmp_path, monkeypatch):
+    def losses():
+        flags = {"dataset": "camelyon17", "data_root": root, "algorithm": "DANN"}
+        take_step = Stepper(prepare_wilds(tmp_path / "run", **flags).start())
+        return [float(take_step(step)["disc_loss"]) for step in range(10)]
+
+    plain, graphs = losses(), emulate_graphs(monkeypatch)
+    assert losses() == pytest.approx(plain)
+    assert graphs[0].replays > 3

@@ -6,6 +6,7 @@ from PIL import Image
 
 from domainbed.datasets.pictures.everyday import read_everyday_format
 from domainbed.datasets.pictures.picture import Picture
+from domainbed.datasets.pictures.room import Room
 
 _READ_SUFFIXES = (
     *(".avif", ".bmp", ".dcm", ".dicom", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
@@ -44,18 +45,18 @@ def is_picture(file: str) -> bool:
     return True
 
 
-def read_picture(content: bytes, name: str = "") -> Picture:
+def read_picture(content: bytes, name: str, room: Room) -> Picture:
     if name.lower().endswith(_REFUSED_SUFFIXES):
         raise ValueError("this format is not read; save it as PNG or TIFF")
     if _is_dicom(content):
         from domainbed.datasets.pictures.dicom import read_dicom
 
-        return read_dicom(content)
+        return read_dicom(content, room)
     if content.startswith(_TIFF_SIGNATURES):
         from domainbed.datasets.pictures.tiff import read_tiff
 
-        return read_tiff(content)
-    return read_everyday_format(content)
+        return read_tiff(content, room)
+    return read_everyday_format(content, room)
 
 
 def _is_dicom(content: bytes) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 import pydicom
 from pydicom import encaps, pixels, uid
 
-from domainbed.datasets.pictures.picture import Picture, from_samples, room_for
+from domainbed.datasets.pictures.picture import Picture, from_samples
+from domainbed.datasets.pictures.room import Room
 
 # Common in hospitals' archives, and pydicom has no decoder of its own for them.
 _DECODERS = {
@@ -19,17 +20,17 @@ _DECODERS = {
 }
 
 
-def read_dicom(content: bytes) -> Picture:
+def read_dicom(content: bytes, room: Room) -> Picture:
     header = pydicom.dcmread(io.BytesIO(content))
     if "Rows" not in header:
         raise ValueError("this DICOM file holds no picture; move it out of the class folders")
     if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
         raise ValueError(f"it has {frames} frames; save each as a file of its own")
-    with room_for(header.Columns, header.Rows):
-        stored = _stored_values(header)
-        if header.PhotometricInterpretation == "PALETTE COLOR":
-            return from_samples(pixels.apply_color_lut(stored, header)[..., :3])
-        return from_samples(stored if stored.ndim == 3 else _grey_values(stored, header))
+    room.reserve(header.Columns, header.Rows)
+    stored = _stored_values(header)
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        return from_samples(pixels.apply_color_lut(stored, header)[..., :3])
+    return from_samples(stored if stored.ndim == 3 else _grey_values(stored, header))
 
 
 def _stored_values(header: pydicom.Dataset) -> np.ndarray:

@@ -5,7 +5,8 @@ import io
 import numpy as np
 from PIL import ExifTags, Image
 
-from domainbed.datasets.pictures.picture import Picture, from_samples, room_for
+from domainbed.datasets.pictures.picture import Picture, from_samples
+from domainbed.datasets.pictures.room import Room
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_BIT_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # positions in the file
@@ -14,26 +15,26 @@ _LARGE_METADATA_BYTES = 1000  # deflate shrinks at most 1032 times, and Pillow r
 _ORIENTATION_MARKS = (b"tiff:Orientation", b"Raw profile type exif")
 
 
-def read_everyday_format(content: bytes) -> Picture:
+def read_everyday_format(content: bytes, room: Room) -> Picture:
     is_png = content.startswith(_PNG_SIGNATURE)
     if is_png:
         content = _without_large_metadata(content)
     image = Image.open(io.BytesIO(content))
     if image.format == "EPS":  # decoding it would run another program
         raise ValueError("PostScript is not read; save it as PNG or TIFF")
-    with room_for(*image.size):
-        image.load()
-        orientation = _orientation(image)
-        if is_png and content[_PNG_BIT_DEPTH] == 16 and content[_PNG_COLOUR_TYPE] != 0:
-            import imagecodecs  # Pillow keeps only the high byte of 16-bit colour
+    room.reserve(*image.size)
+    image.load()
+    orientation = _orientation(image)
+    if is_png and content[_PNG_BIT_DEPTH] == 16 and content[_PNG_COLOUR_TYPE] != 0:
+        import imagecodecs  # Pillow keeps only the high byte of 16-bit colour
 
-            samples = imagecodecs.png_decode(content)
-            return from_samples(samples, orientation, has_alpha=samples.shape[2] in (2, 4))
-        if image.mode.startswith(("I", "F")):
-            return from_samples(np.asarray(image), orientation)
-        mode = "RGBA" if image.has_transparency_data else "RGB"
-        samples = np.asarray(image if image.mode == mode else image.convert(mode))
-        return from_samples(samples, orientation, has_alpha=mode == "RGBA")
+        samples = imagecodecs.png_decode(content)
+        return from_samples(samples, orientation, has_alpha=samples.shape[2] in (2, 4))
+    if image.mode.startswith(("I", "F")):
+        return from_samples(np.asarray(image), orientation)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    samples = np.asarray(image if image.mode == mode else image.convert(mode))
+    return from_samples(samples, orientation, has_alpha=mode == "RGBA")
 
 
 def _orientation(image: Image.Image) -> int:

@@ -1,15 +1,8 @@
-"""A decoded picture, whatever its format was, and the limits on its size."""
+"""A decoded picture, whatever its format was."""
 
-import threading
-from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
-
-MAX_PIXELS = 80_000_000
-MAX_SIDE = 100_000
-_LARGE_PIXELS = 16_000_000
-_large_picture_lock = threading.RLock()
 
 
 class Picture(NamedTuple):
@@ -21,15 +14,6 @@ class Picture(NamedTuple):
     @property
     def is_deep(self) -> bool:
         return self.values.dtype != np.uint8
-
-
-def room_for(width: int, height: int) -> AbstractContextManager[object]:
-    """Refuse a picture past the limits, and let one thread at a time work on a large one."""
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"it has more than {MAX_PIXELS:,} pixels; shrink it or cut it into tiles")
-    if max(width, height) > MAX_SIDE:
-        raise ValueError(f"a side has more than {MAX_SIDE:,} pixels; shrink it")
-    return _large_picture_lock if width * height > _LARGE_PIXELS else nullcontext()
 
 
 def from_samples(samples: np.ndarray, orientation: object = 1, has_alpha: bool = False) -> Picture:

@@ -8,26 +8,27 @@ import tifffile
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from domainbed.datasets.pictures.picture import Picture, from_samples, room_for
+from domainbed.datasets.pictures.picture import Picture, from_samples
+from domainbed.datasets.pictures.room import Room
 
 _CHANNEL_AXES = "SCQ"  # samples, channels, and the unnamed axis of a saved array
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 
-def read_tiff(content: bytes) -> Picture:
+def read_tiff(content: bytes, room: Room) -> Picture:
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         series = _only_picture(file)
         page = series.keyframe
-        with room_for(page.imagewidth, page.imagelength):
-            axes = series.get_axes(squeeze=True)
-            samples = series.asarray(maxworkers=1).reshape(series.get_shape(squeeze=True))
-            samples = np.moveaxis(samples, (axes.index("Y"), axes.index("X")), (0, 1))
-            samples = np.atleast_3d(samples)
-            has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHAS
-            colours = _colours(samples[..., :-1] if has_alpha else samples, page)
-            if has_alpha:
-                colours = _with_alpha(colours, samples[..., -1:], page)
-            return from_samples(colours, page.tags.valueof("Orientation"), has_alpha)
+        room.reserve(page.imagewidth, page.imagelength)
+        axes = series.get_axes(squeeze=True)
+        samples = series.asarray(maxworkers=1).reshape(series.get_shape(squeeze=True))
+        samples = np.moveaxis(samples, (axes.index("Y"), axes.index("X")), (0, 1))
+        samples = np.atleast_3d(samples)
+        has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in _ALPHAS
+        colours = _colours(samples[..., :-1] if has_alpha else samples, page)
+        if has_alpha:
+            colours = _with_alpha(colours, samples[..., -1:], page)
+        return from_samples(colours, page.tags.valueof("Orientation"), has_alpha)
 
 
 def _only_picture(file: tifffile.TiffFile) -> tifffile.TiffPageSeries:

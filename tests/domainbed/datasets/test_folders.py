@@ -12,7 +12,7 @@ from domainbed.core.errors import UserError
 from domainbed.datasets import PACS, VLCS, ImageFolder, decoding
 from domainbed.datasets.augmentation import DRAWS_PER_IMAGE, augment
 from domainbed.datasets.decoding import decode_image
-from domainbed.datasets.pictures import picture
+from domainbed.datasets.pictures import room
 from tests.helpers import make_image_tree
 
 
@@ -88,7 +88,7 @@ def test_unreadable_images_are_listed(tree):
 
 
 def test_an_image_past_the_limit_is_refused_by_name(tree, monkeypatch):
-    monkeypatch.setattr(picture, "MAX_PIXELS", 399)
+    monkeypatch.setattr(room, "MAX_PIXELS", 399)
     with pytest.raises(UserError, match=r"0.png \(it has more than 399 pixels"):
         load(tree)
 

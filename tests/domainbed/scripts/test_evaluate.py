@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -174,3 +175,12 @@ def test_train_refuses_leaks_and_labels_what_it_was_allowed(tree, tmp_path):
     summary = train(tmp_path / "run", tree, copies="drop", group_by=r"\d", paired=True)
     assert (summary["paired"], summary["copies_left_out"]) == (True, 1)
     assert summary["notes"][0].startswith("Paired: 8")
+
+
+def test_a_failed_write_leaves_nothing_in_the_way_of_the_next_try(evaluate, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(class_report, "write_json", Mock(side_effect=OSError(28, "No space left")))
+        with pytest.raises(domainbed.UserError, match=r"No space left.*metrics.json"):
+            evaluate()
+    assert not any((tmp_path / "scores").iterdir())
+    assert evaluate(overwrite=False)["all"]["images"] == 16
