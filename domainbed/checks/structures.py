@@ -55,33 +55,49 @@ def structure_counts(labelled: Labelled) -> list[list[str]]:
 
 def structure_notes(labelled: Labelled) -> dict[str, list[str]]:
     index = _Index(labelled)
-    names, lacking, faults = [], [], []
+    by_name = {
+        f"{domain}/{case}": contents.drawn
+        for domain, cases in labelled.items()
+        for case, contents in cases.items()
+        if contents.by_name
+    }
+    notes = {
+        "Structures of each case": [
+            f"{case}: {', '.join(map(_title, drawn)) or 'none'}" for case, drawn in by_name.items()
+        ],
+        "Target volumes and helpers, used only if `organs` names them": sorted(index.helpers),
+        "Structures that cannot be used": [
+            f"{case}: {one.name}: {one.fault}"
+            for case, drawn in by_name.items()
+            for one in drawn
+            if one.fault
+        ],
+        "Names that may mean one organ; if they do, pass this as --hparams": _suggestion(index),
+    }
+    if by_name and all(len(drawn) == 1 for drawn in by_name.values()):
+        return notes  # a lone structure is used whatever its name, so nothing is missing
+    return notes | _missing(labelled, index)
+
+
+def _missing(labelled: Labelled, index: _Index) -> dict[str, list[str]]:
+    from_cases, from_domains = [], []
     for domain, cases in labelled.items():
         for case, contents in cases.items():
-            if contents.by_name:
-                names.append(f"{domain}/{case}: {', '.join(map(_title, contents.drawn)) or 'none'}")
-            if missing := [
-                title for title in index.organs if (domain, case) not in index.cases[title]
-            ]:
-                meaning = "unknown" if contents.by_name else "absent, unless missing_organs says so"
-                lacking.append(f"{domain}/{case}: {', '.join(missing)} ({meaning})")
-            faults += [
-                f"{domain}/{case}: {one.name}: {one.fault}" for one in contents.drawn if one.fault
-            ]
-    return {
-        "Structures of each case": names,
-        "Target volumes and helpers, which are used only if `organs` names them": sorted(
-            index.helpers
-        ),
-        "Structures that cannot be used": faults,
-        "Names that may mean one organ; if they do, pass this as --hparams": _suggestion(index),
-        "Cases that lack an organ": lacking,
-        "Missing classes": [
+            lacking = [title for title in index.organs if (domain, case) not in index.cases[title]]
+            listed = {name_key(_title(structure)) for structure in contents.structures}
+            unknown = [one for one in lacking if contents.by_name and name_key(one) not in listed]
+            absent = [title for title in lacking if title not in unknown]
+            for meaning, titles in (("unknown", unknown), ("absent", absent)):
+                if titles:
+                    from_cases.append(f"{domain}/{case}: {', '.join(titles)} ({meaning})")
+        from_domains += [
             f"no mask of the domain {domain} holds {title}"
-            for domain, cases in labelled.items()
             for title in index.organs
             if cases and all(domain != other for other, _ in index.cases[title])
-        ],
+        ]
+    return {
+        "Cases that lack an organ (see missing_organs)": from_cases,
+        "Missing classes": from_domains,
     }
 
 

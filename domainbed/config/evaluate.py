@@ -8,7 +8,7 @@ from typing import Any
 
 from domainbed.config import readers
 from domainbed.config.base import flag
-from domainbed.config.shared import ExecutionConfig
+from domainbed.config.predict import ScanConfig
 
 
 def _organs(value: Any) -> list[str] | dict[str, Any]:
@@ -21,7 +21,7 @@ def _organs(value: Any) -> list[str] | dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(ExecutionConfig):
+class EvaluateConfig(ScanConfig):
     run_dir: tuple[str, ...] = flag(
         (),
         readers.several(readers.text),
@@ -72,14 +72,6 @@ class EvaluateConfig(ExecutionConfig):
     surface_tolerance_mm: float | None = flag(
         None, readers.number, "scans: for surface Dice (default: the run's, or 2)"
     )
-    npy_spacing: tuple[float, ...] | None = flag(
-        None,
-        readers.several(readers.number),
-        "for .npy scans, the spacing along each array axis (default: as in training)",
-        nargs="+",
-        metavar="MM",
-    )
-    mirror: bool = flag(False, readers.switch, "scans: as for predict")
     overwrite: bool = flag(False, readers.switch, "replace earlier results in --output")
 
     @property

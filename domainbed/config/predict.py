@@ -8,7 +8,23 @@ from domainbed.config.shared import ExecutionConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictConfig(ExecutionConfig):
+class ScanConfig(ExecutionConfig):
+    """For commands that may run a model on scans."""
+
+    mirror: bool = flag(
+        False, readers.switch, "for scans, average with the left-right mirror image's prediction"
+    )
+    npy_spacing: tuple[float, ...] | None = flag(
+        None,
+        readers.several(readers.number),
+        "for .npy scans, the spacing along each array axis (default: as in training)",
+        nargs="+",
+        metavar="MM",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(ScanConfig):
     run_dir: tuple[str, ...] = flag(
         (),
         readers.several(readers.text),
@@ -31,15 +47,5 @@ class PredictConfig(ExecutionConfig):
         "mask",
         readers.one_of("mask", "rtstruct", "seg.nrrd"),
         "for scans: mask (default), a DICOM rtstruct, or seg.nrrd for 3D Slicer",
-    )
-    mirror: bool = flag(
-        False, readers.switch, "for scans, average with the left-right mirror image's prediction"
-    )
-    npy_spacing: tuple[float, ...] | None = flag(
-        None,
-        readers.several(readers.number),
-        "for .npy scans, the spacing along each array axis (default: as in training)",
-        nargs="+",
-        metavar="MM",
     )
     overwrite: bool = flag(False, readers.switch, "replace earlier results in --output")

@@ -12,7 +12,7 @@ from domainbed.core.files import refuse_to_replace
 from domainbed.core.progress import progress_bar
 from domainbed.core.text import first_few
 from domainbed.datasets.scans import files
-from domainbed.datasets.scans.dicom import Export, is_one_export
+from domainbed.datasets.scans.exports import Export, is_one_export
 from domainbed.datasets.scans.finding import by_case
 from domainbed.datasets.scans.rtstruct_writer import (
     require_roi_names,

@@ -26,6 +26,7 @@ from domainbed.datasets.scans.geometry import as_3d, resample
 from domainbed.datasets.scans.intensities import preprocess
 from domainbed.datasets.scans.labels import LabelReader
 from domainbed.datasets.scans.organs import match_organs
+from domainbed.datasets.scans.patches import find_landmarks
 from domainbed.datasets.scans.recipe import PREPROCESSING
 from domainbed.datasets.scans.sites import Site
 from domainbed.datasets.scans.structures import Contents, Labels, Structure
@@ -33,7 +34,6 @@ from domainbed.datasets.scans.survey import survey_case
 from domainbed.hyperparameters import Hparams
 
 CACHE_FORMAT = 4
-_LANDMARKS_PER_ORGAN = 256
 
 
 @dataclass(frozen=True)
@@ -161,9 +161,4 @@ class Case:
         mask = sitk.GetImageFromArray(own_classes)
         mask.CopyInformation(as_3d(image))
         classes = sitk.GetArrayFromImage(resample(mask, grid, sitk.sitkLabelLinear))
-        random = np.random.default_rng(0)
-        landmarks = [  # as many for a small organ as for a large one
-            random.choice(np.argwhere(classes == index), _LANDMARKS_PER_ORGAN)
-            for index in np.unique(classes[classes > 0])
-        ]
-        return {"image": voxels, "classes": classes, "landmarks": np.reshape(landmarks, (-1, 3))}
+        return {"image": voxels, "classes": classes, "landmarks": find_landmarks(classes)}

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from domainbed.core.errors import UserError
 from domainbed.core.files import replacing, visible_entries
 from domainbed.datasets.scans import pictures
-from domainbed.datasets.scans.dicom import Export
+from domainbed.datasets.scans.exports import Export
 from domainbed.datasets.scans.geometry import channels, on_same_grid, require_finite, require_size
 from domainbed.datasets.scans.nifti import is_nifti, read_nifti, write_nifti
 from domainbed.datasets.scans.series import read_series

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from domainbed.core.errors import UserError
 from domainbed.datasets.scans.cases import Case
-from domainbed.datasets.scans.dicom import is_one_export
+from domainbed.datasets.scans.exports import is_one_export
 from domainbed.datasets.scans.files import find_scans, reading
 from domainbed.datasets.scans.sites import Site
 

@@ -8,7 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from domainbed.datasets.scans import pictures, slicer
-from domainbed.datasets.scans.dicom import Export, dicom_files
+from domainbed.datasets.scans.dicom import dicom_files
+from domainbed.datasets.scans.exports import Export
 from domainbed.datasets.scans.files import SLICER_SUFFIX, find_scans, is_dicom, read_scan, reading
 from domainbed.datasets.scans.geometry import as_3d, on_same_grid
 from domainbed.datasets.scans.nifti import have_one_sform

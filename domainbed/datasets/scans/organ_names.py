@@ -11,19 +11,19 @@ LARGEST_ID = 65535
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 _TARGET = re.compile(r"[pcgi]tv", re.IGNORECASE)
-_BODY = re.compile(r"body|external|skin|patient|outercontour|outline")
+_BODY = re.compile(r"(body|external|skin|patient|outer)(contour|outline)?\d*|outline")
 _HELPER_WORDS = {
-    *("artefact", "artifact", "avoid", "avoidance", "bb", "bolus", "boost", "couch", "crop"),
-    *("dose", "eval", "external", "fiducial", "fiducials", "help", "helper", "iso", "isocenter"),
-    *("isocentre", "margin", "marker", "markers", "minus", "opt", "opti", "override", "prv"),
-    *("ring", "shell", "table", "temp", "test", "tuning", "wire"),
-}
+    "artefact", "artifact", "avoid", "avoidance", "bb", "bolus", "boost", "couch", "crop", "dose",
+    "eval", "fiducial", "fiducials", "help", "helper", "iso", "isocenter", "isocentre", "margin",
+    "marker", "markers", "minus", "opti", "override", "prv", "ring", "shell", "table",
+    "test", "tuning", "wire",
+}  # fmt: skip
 # A leading z, x or _ marks a helper by custom; so do a sum, a margin and a dose level.
-_HELPER_FORMS = re.compile(r"^(_|[zZ][zZ_ \d]|[xX]_|[zx][A-Z])|\+|\d\s*(mm|cm|c?[gG]y|%)")
+_HELPER_FORMS = re.compile(r"^(_|[zZ][zZ_ \d]|[xX]_|[zx][A-Z])|[_ ]opt$|\+|\d\s*(mm|cm|c?[gG]y|%)")
 _HELPER_KINDS = (  # how DICOM's types for them start
-    *("BOLUS", "BRACHY", "CONTRAST", "CONTROL", "CTV", "DOSE", "EXTERNAL", "FIXATION", "GTV"),
-    *("IRRAD", "ISOCENTER", "ITV", "MARKER", "PTV", "REGISTRATION", "SUPPORT", "TREATED"),
-)
+    "BOLUS", "BRACHY", "CONTRAST", "CONTROL", "CTV", "DOSE", "EXTERNAL", "FIXATION", "GTV",
+    "IRRAD", "ISOCENTER", "ITV", "MARKER", "PTV", "REGISTRATION", "SUPPORT", "TREATED",
+)  # fmt: skip
 
 
 def name_key(name: str) -> str:

@@ -9,14 +9,13 @@ from domainbed.core.errors import UserError
 from domainbed.datasets.scans.cases import Case
 from domainbed.datasets.scans.geometry import model_size
 from domainbed.datasets.scans.organs import choose_organs, describe_structures
+from domainbed.datasets.scans.volumes import MAX_PATCH_VOXELS
 from domainbed.hyperparameters import Hparams
 from domainbed.networks.unet import fitting_patch
 
-PATCH_VOXELS = 128 * 128 * 64
 # A patch that sees less than an eighth of the scan cannot tell where in the body it is.
 _PATCHES_PER_SCAN = 8
 _MAX_ORGANS = 255
-_MAX_PATCH_VOXELS = 512**3
 
 
 def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
@@ -27,7 +26,7 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
     if hparams["spacing"]:
         spacing[: len(hparams["spacing"])] = hparams["spacing"]
     else:
-        while np.prod(extent / spacing) > _PATCHES_PER_SCAN * PATCH_VOXELS:
+        while np.prod(extent / spacing) > _PATCHES_PER_SCAN * hparams["patch_voxels"]:
             spacing = np.where(flat, spacing, np.maximum(spacing, 1.05 * spacing[~flat].min()))
     planned = {
         "spacing": [float(f"{mm:.4g}") for mm in spacing],
@@ -39,15 +38,15 @@ def plan(sources: Sequence[Case], hparams: Hparams) -> Hparams:
 
     if hparams["patch_size"]:
         patch = [*hparams["patch_size"], 1][:3]
-        if math.prod(patch) > _MAX_PATCH_VOXELS:
-            raise UserError(f"the patch {patch} has more than {_MAX_PATCH_VOXELS:,} voxels")
+        if math.prod(patch) > MAX_PATCH_VOXELS:
+            raise UserError(f"the patch {patch} has more than {MAX_PATCH_VOXELS:,} voxels")
         if (fitting := fitting_patch(patch, hparams | planned)) != patch:
             raise UserError(f"the U-Net cannot halve the patch {patch} evenly; try {fitting}")
     else:
         sides = np.where(flat, 1, np.maximum(np.round(extent / spacing), 1))
         if hparams["spatial_dims"] == 2:
             sides[2] = 1
-        while sides.prod() > PATCH_VOXELS:
+        while sides.prod() > hparams["patch_voxels"]:
             sides[np.argmax(np.where(sides > 1, sides * spacing, 0))] -= 1
         patch = fitting_patch(sides.astype(int).tolist(), hparams | planned)
     if math.prod(patch) == 1 or (hparams["spatial_dims"] == 2 and patch[2] > 1):

@@ -7,6 +7,7 @@ import numpy as np
 
 from domainbed.core.errors import UserError
 from domainbed.core.seeds import seed_hash
+from domainbed.core.text import first_few
 from domainbed.datasets.groups import Cut, ItemsByEnv, Members, cut, find_units, groups_from_pattern
 from domainbed.datasets.leaks import separate, split_rows
 from domainbed.datasets.scans.cases import Case
@@ -35,7 +36,10 @@ class CaseSplits:
         self._domains, self._join_copies = domains, copies != "keep"
         assign_groups([case for cases in domains for case in cases], group_by)
         self.members = list(map(_members, domains))
-        self.separation = separate(self.members, test_envs, paired, copies)
+        by_patient_id = group_by is None
+        self.separation = separate(self.members, test_envs, paired or by_patient_id, copies)
+        if self.separation.shared_groups and not paired:  # a pseudonym would not say which cases
+            raise UserError(_shared_patients(domains, test_envs))
         usable = self.separation.usable
         sources = {env: items for env, items in usable.items() if env not in test_envs}
         targets = {env: items for env, items in usable.items() if env in test_envs}
@@ -134,6 +138,21 @@ def _members(cases: Sequence[Case]) -> Members:
         [str(case.image_path) for case in cases],
         [case.group for case in cases],
         [case.survey["voxels_digest"] for case in cases],
+    )
+
+
+def _shared_patients(domains: Sequence[list[Case]], test_envs: Sequence[int]) -> str:
+    held_out = {case.group: case for env in test_envs for case in domains[env] if case.group}
+    pairs = {
+        case.group: f"{case.image_path} and {held_out[case.group].image_path}"
+        for env, cases in enumerate(domains)
+        for case in cases
+        if env not in test_envs and case.group in held_out
+    }
+    return (
+        f"{len(pairs)} DICOM patient ID(s) are in both a training and a held-out domain: "
+        f"{first_few(list(pairs.values()), 3)}. Pass --paired if that is intended; if different "
+        "patients share an ID, name the groups with --group_by"
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from domainbed.core.files import short_digest
-from domainbed.datasets.scans.dicom import Export
+from domainbed.datasets.scans.exports import Export
 from domainbed.datasets.scans.files import is_dicom, reading
 from domainbed.datasets.scans.geometry import channels, in_standard_order
 from domainbed.datasets.scans.padding import fill_padding

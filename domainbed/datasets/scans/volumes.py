@@ -14,6 +14,7 @@ from domainbed.datasets.scans.organ_names import is_aliases, is_organs
 from domainbed.datasets.scans.sites import find_sites
 from domainbed.hyperparameters import Form, Hparam, Hparams, list_of, one_of
 
+MAX_PATCH_VOXELS = 512**3
 _SPACINGS = Form(
     "a list of 2 or 3 numbers from 0.000001 to 1000000",
     lambda value: list_of(float).admits(value) and all(1e-6 <= mm <= 1e6 for mm in value),
@@ -36,6 +37,7 @@ class Volumes(Dataset):
         "npy_spacing": Hparam(None, form=_SPACINGS),
         "spacing": Hparam(None, form=_SPACINGS),
         "patch_size": Hparam(None, form=list_of(int)),
+        "patch_voxels": Hparam(128 * 128 * 64, minimum=512, maximum=MAX_PATCH_VOXELS),
         "spatial_dims": Hparam(3, minimum=2, below=4),
         "surface_tolerance_mm": Hparam(2.0),
         **recipe.PREPROCESSING,

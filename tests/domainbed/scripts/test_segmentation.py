@@ -96,7 +96,7 @@ def test_a_large_ct_is_planned_coarser_so_that_a_patch_sees_enough(on_scans, tmp
     case.survey.update(size=[512, 512, 300], spacing=[0.8, 0.8, 1.0])
     planned = planning.plan([case], run.hparams | {"spacing": None, "patch_size": None})
     assert planned["spacing"] == pytest.approx([1.85] * 3, abs=0.06)
-    assert np.prod(planned["patch_size"]) == pytest.approx(planning.PATCH_VOXELS, rel=0.05)
+    assert np.prod(planned["patch_size"]) == pytest.approx(128 * 128 * 64, rel=0.05)
 
 
 def test_scans_are_read_once_and_again_after_a_change(on_scans, scans, tmp_path, monkeypatch):

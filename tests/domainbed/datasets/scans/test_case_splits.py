@@ -104,7 +104,7 @@ def test_dicom_patients_and_copies_in_other_formats_are_found(tmp_path):
         domains = Volumes(tmp_path / "data", [1], {"npy_spacing": None}).domains
         return CaseSplits(domains, [1], 0, 0.5, 0, **options)
 
-    with pytest.raises(UserError, match=r"patient-001 \(a and b\).*--paired"):
+    with pytest.raises(UserError, match=r"a/images/0 and .*b/images/0\. Pass --paired"):
         split()
     groups = [row["group"] for row in split(paired=True).rows(adapts=False)]
     assert groups == ["patient-001", "patient-002", "patient-001"]

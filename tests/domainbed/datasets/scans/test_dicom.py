@@ -10,7 +10,7 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 
 from domainbed.core.errors import UserError
-from domainbed.datasets.scans.dicom import Export, is_one_export
+from domainbed.datasets.scans.exports import Export, is_one_export
 from domainbed.datasets.scans.files import read_scan
 from domainbed.datasets.scans.labels import LabelReader
 from domainbed.datasets.scans.outlines import fill_outlines

@@ -67,7 +67,20 @@ def test_found_organs_leave_out_helpers_and_a_missing_one_is_unknown(root):
     assert as_absent[1]["status"] == "invented"
 
 
-@pytest.mark.parametrize("name", ["Zygoma", "Zunge", "Spinal Cord", "Femur_L", "Corpus", "L5"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Zygoma",
+        "Zunge",
+        "Spinal Cord",
+        "Femur_L",
+        "Corpus",
+        "L5",
+        "Opt_Nerve",
+        "External iliac",
+        "Temp_Lobe",
+    ],
+)
 def test_organs_are_no_helpers(name):
     assert not is_helper(name, "AVOIDANCE")
     assert is_helper(name, "SUPPORT")
