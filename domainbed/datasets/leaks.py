@@ -17,6 +17,13 @@ class Separation:
     shared_groups: int  # in both a training and a held-out domain
     shared_copies: int  # held-out items that are still in a training domain
 
+    def summary(self) -> dict[str, int]:
+        return {
+            "paired": self.shared_groups > 0,
+            "held_out_copies": self.shared_copies,
+            "copies_left_out": sum(map(len, self.left_out.values())),
+        }
+
     def notes(self) -> list[str]:
         """Sentences that belong beside the run's scores."""
         notes = []

@@ -58,22 +58,12 @@ class ImageData:
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        return description_of(self.splits)
+        return {"pixel_range": self.splits.dataset.pixel_range, "seen": seen_by(self.splits)}
 
     def summary(self) -> dict[str, Any]:
-        separation = self.splits.separation
-        return {
-            "paired": separation.shared_groups > 0,
-            "held_out_copies": separation.shared_copies,
-            "copies_left_out": sum(map(len, separation.left_out.values())),
-        }
+        return self.splits.separation.summary()
 
     def save(self, folder: Path) -> None:
         """Write what the run's folder says about its data."""
         if self.splits.dataset.HAS_OWN_FILES:
             write_csv(folder / "splits.csv", self.splits.rows())
-
-
-def description_of(data: SplitDataset) -> dict[str, Any]:
-    """How a model's images were read, and which it saw."""
-    return {"pixel_range": data.dataset.pixel_range, "seen": seen_by(data)}
