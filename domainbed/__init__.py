@@ -72,6 +72,17 @@ def sweep(**flags: Any) -> list[dict[str, Any]]:
     return commands.sweep_from_python(flags)
 
 
+def compare(**flags: Any) -> dict[str, Any] | None:
+    """Compare methods on your data without asking first, and return what `comparison.json` holds.
+
+    It returns None if the launcher has left the jobs to run elsewhere.
+    """
+    from domainbed.config.compare import CompareConfig
+    from domainbed.sweeping.comparing import command
+
+    return command.compare(CompareConfig.from_values(flags | {"skip_confirmation": True}))
+
+
 def collect_results(**flags: Any) -> list[dict[str, Any]]:
     """Print and write the tables, and return their cells as the rows of `--format csv`."""
     from domainbed.config.sweep import CollectConfig

@@ -1,5 +1,6 @@
 """Running jobs on this machine's workers."""
 
+import statistics
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from tqdm import tqdm
 from sweeps.folder import SweepFolder
 from sweeps.jobs import Job
 from sweeps.worker import TAKEN, Outcome, Worker
+
+_JOBS_FOR_AN_ESTIMATE = 5
 
 
 def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]]) -> None:
@@ -26,11 +29,12 @@ def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]])
         stack.enter_context(sweep.queueing(jobs))
         threads = stack.enter_context(ThreadPoolExecutor(len(slots)))
         idle = [stack.enter_context(Worker(variables)) for variables in slots]
-        progress = _Progress(len(jobs))
+        progress = _Progress(len(jobs), len(slots))
         running: dict[Future[Outcome], tuple[Worker, Job]] = {}
         while ready or running:
             while ready and idle:
                 worker, job = idle.pop(), ready.popleft()
+                progress.start(job)
                 running[threads.submit(worker.run, root, job)] = worker, job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, job = running.pop(future)
@@ -51,12 +55,22 @@ def run_locally(root: str, jobs: Sequence[Job], slots: Sequence[dict[str, str]])
 class _Progress:
     """A line for each job, which also suits a log file."""
 
-    def __init__(self, total: int) -> None:
-        self._total, self._count, self._started = total, 0, time.monotonic()
+    def __init__(self, total: int, workers: int) -> None:
+        self._total, self._workers, self._count = total, workers, 0
+        self._started: dict[str, float] = {}
+        self._seconds: deque[float] = deque(maxlen=1000)
+
+    def start(self, job: Job) -> None:
+        self._started[job.name] = time.monotonic()
 
     def report(self, job: Job, cause: str | None) -> None:
         self._count += 1
-        left = (time.monotonic() - self._started) * (self._total / self._count - 1)
+        if cause is None:
+            self._seconds.append(time.monotonic() - self._started[job.name])
+        position = f"{self._count}/{self._total}"
+        if len(self._seconds) >= _JOBS_FOR_AN_ESTIMATE:
+            # The median, since the first jobs fill caches and may take far longer than the rest.
+            rounds = (self._total - self._count) / self._workers
+            position += f", {tqdm.format_interval(rounds * statistics.median(self._seconds))} left"
         outcome = "done" if cause is None else f"FAILED: {cause}"
-        position = f"[{self._count}/{self._total}, {tqdm.format_interval(left)} left]"
-        print(position, job.name, job.title(), outcome, flush=True)
+        print(f"[{position}]", job.name, job.title(), outcome, flush=True)

@@ -120,9 +120,11 @@ def _run(sweep: SweepFolder, job: Job) -> str | None:
             os.dup2(log.fileno(), stream.fileno())
     if cause := _run_module(job.module, job.argv(sweep.root), folder / LOG):
         print(cause, file=sys.stderr, flush=True)
-    elif not sweep.is_done(job.name):  # its results are elsewhere
+        return cause
+    if not sweep.is_done(job.name):  # its results are elsewhere
         (folder / "done").touch()
-    return cause
+    (folder / "checkpoint.pt").unlink(missing_ok=True)  # a job is never given more steps
+    return None
 
 
 def _run_module(module: str, argv: list[str], log: Path) -> str | None:

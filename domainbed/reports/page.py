@@ -1,7 +1,5 @@
 """One self-contained HTML report of a sweep."""
 
-import base64
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +10,7 @@ import jinja2
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from domainbed.reports.embedding import embedded_figure, embedded_png
 from domainbed.reports.formats import cell_text
 from domainbed.reports.replay import replay_command
 from domainbed.reports.search import OWN_RULE, Search
@@ -46,15 +45,6 @@ def render(template: str, **values: Any) -> str:
     return pages.get_template(template).render(values)
 
 
-def _embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-
-
-def drawn(figure: Figure) -> str:
-    figure.savefig(png := io.BytesIO(), format="png", dpi=90)
-    return _embedded(png.getvalue())
-
-
 def _bars(table: Table) -> str:
     figure = Figure(figsize=(10, 2.8 + len(table.rows) // 12), layout="constrained")
     panel, width, bars = figure.subplots(), 0.8 / len(table.rows), []
@@ -71,7 +61,7 @@ def _bars(table: Table) -> str:
     panel.set_xticks(range(len(table.names)), table.names)
     panel.set(ylabel=table.metric.title, xlim=(-0.5, len(table.names) - 0.5))
     figure.legend(bars, table.rows, loc="outside right upper", fontsize="small")  # type: ignore[call-overload]
-    return drawn(figure)
+    return embedded_figure(figure)
 
 
 def _rows(searches: Sequence[Search]) -> Iterator[dict[str, Any]]:
@@ -111,7 +101,7 @@ def _curves(searches: Sequence[Search], method: str) -> tuple[str, str]:
     validation_panel.set(title="Validation", xlabel="step")
     test_panel.set(title="Held out; the dot is the selected step", xlabel="step")
     figure.legend(lines.values(), lines, loc="outside right upper", title="held out")
-    return "Curves of the winning runs", drawn(figure)
+    return "Curves of the winning runs", embedded_figure(figure)
 
 
 def _hparams_against_validation(searches: Sequence[Search]) -> tuple[str, str] | None:
@@ -137,7 +127,7 @@ def _hparams_against_validation(searches: Sequence[Search]) -> tuple[str, str] |
             panel.set_xscale("log")
             panel.xaxis.set_major_formatter("{x:g}")
             panel.minorticks_off()
-    return "Hyperparameters against the validation score", drawn(figure)
+    return "Hyperparameters against the validation score", embedded_figure(figure)
 
 
 def translator_samples(searches: Sequence[Search]) -> Iterator[tuple[str, str]]:
@@ -154,4 +144,4 @@ def translator_samples(searches: Sequence[Search]) -> Iterator[tuple[str, str]]:
         if sheet.exists():
             sheets[run.dataset, caption] = sheet
     for (dataset, caption), sheet in sorted(sheets.items())[:_TRANSLATORS_SHOWN]:
-        yield f"{dataset}, {caption}", _embedded(sheet.read_bytes())
+        yield f"{dataset}, {caption}", embedded_png(sheet.read_bytes())

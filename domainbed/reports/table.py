@@ -37,9 +37,9 @@ class Difference(NamedTuple):
     p_value: float | None = None
 
     def text(self, plus_minus: str = "") -> str:
-        text = f"{self.mean:+.1f}"
+        text = f"{self.mean:+z.1f}"
         if self.low is not None:
-            text += f" [{self.low:+.1f}, {self.high:+.1f}]"
+            text += f" [{self.low:+z.1f}, {self.high:+z.1f}]"
         if self.p_value is not None:
             text += f" p={self.p_value:.2g} ({self.pairs})"
         return text

@@ -160,6 +160,7 @@ def test_from_one_command_to_a_report(root, grid, tmp_path, monkeypatch, capsys)
     assert_same_models(last.folder, tmp_path / "replay")
 
     finished = file_contents(last.folder)
+    assert last.folder / "checkpoint.pt" not in finished
     assert run("delete_incomplete", root) is None
     moved, commands = grid["data_dir"].rename(tmp_path / "moved"), []
     monkeypatch.setitem(command_launchers.REGISTRY, "mine", commands.extend)

@@ -1,0 +1,1 @@
+"""`compare`: a sweep over a few methods, with defaults that suit the data and the hardware."""
