@@ -1,26 +1,22 @@
 """Source patches with masks, target patches without, and scores for whole cases."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
 from domainbed.algorithms import MBDG_UNet
 from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.config import TrainConfig
-from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
 from domainbed.core.metrics import DICE, HD95, SURFACE_DICE
 from domainbed.core.progress import progress_bar
-from domainbed.core.seeds import seed_hash
 from domainbed.datasets import PelvicPhantom
 from domainbed.datasets.scans.cases import PreparedCase
-from domainbed.datasets.scans.patches import PatchSampler
 from domainbed.datasets.scans.recipe import PRESETS
 from domainbed.datasets.scans.splits import CasesByEnv, flatten
 from domainbed.datasets.scans.tailoring import tailor
@@ -32,6 +28,7 @@ from domainbed.models.segmenter import Segmenter
 from domainbed.reports.curves import Curve
 from domainbed.reports.spreadsheets import write_csv
 from domainbed.runs.base import Run
+from domainbed.runs.segmentation.batches import Batches, sample_patches
 from domainbed.runs.segmentation.data import ScanData
 from domainbed.runs.segmentation.inputs import PatchInputs
 from domainbed.runs.segmentation.scoring import quick_dice, rows_of, save_contours, score_cases
@@ -89,42 +86,33 @@ class SegmentationRun(Run[TrainConfig]):
         shape = (self.data.dataset.num_channels, *self.hparams["patch_size"][::-1])
         if "translator" in self.hparams:
             context = Context(dict(config.hparams), shape, holds_pixels=False)
-            self.translation = RunTranslator(context, self._sample_patches(), runtime)
+            cases = [case.prepared(self.hparams) for case in sources[0][:_SHEET_PATCHES]]
+            self.translation = RunTranslator(context, sample_patches(cases, shape[1:]), runtime)
         self.build(shape, len(self.hparams["organs"]) + 1, len(self.splits.training))
-
-    def _sample_patches(self) -> Tensor:
-        patch, random = self.hparams["patch_size"][::-1], np.random.default_rng(0)
-        cases = [[case.prepared(self.hparams) for case in flatten(self.splits.training)[:4]]]
-        sampler, count = PatchSampler(patch, patch, foreground_fraction=1), _SHEET_PATCHES
-        images, *_ = sampler.draw(cases, count * world().size, random, labelled=True)
-        return torch.tensor(images, dtype=torch.get_default_dtype())
 
     def start(self) -> Self:
         super().start()
         hparams, splits = self.hparams, self.splits
         translator = self.translation.translator if self.translation else None
         self.segmenter = Segmenter(self.algorithm)
-        self.inputs = PatchInputs(hparams, self.runtime.device, translator)
+        inputs = PatchInputs(hparams, self.runtime.device, translator)
         if isinstance(self.algorithm, Translating):
-            self.algorithm.use_translator(self.inputs.translate)
+            self.algorithm.use_translator(inputs.translate)
         if isinstance(self.algorithm, MBDG_UNet):
-            self.algorithm.warp = self.inputs.warp
-        affine = self.inputs.affine
-        self.sampler = PatchSampler(
-            affine.patch, affine.with_margin, hparams["foreground_fraction"]
-        )
+            self.algorithm.warp = inputs.warp
 
-        self._sources = list(self._prepared(splits.training).values())
+        sources = list(self._prepared(splits.training).values())
+        targets = list(self._prepared(splits.adaptation).values()) if self.config.adapts else []
+        unlabelled = targets if super().can_adapt(self.config) else []
+        if hparams["self_training"]:
+            self.self_training = SelfTraining(self.segmenter, targets, self.steps)
+        self.batches = Batches(hparams, self.seed, inputs, sources, unlabelled, self.self_training)
         self._scored = {
             "out": self._prepared(splits.validation),
             "in": self._prepared(splits.scored),
         }
-        targets = list(self._prepared(splits.adaptation).values()) if self.config.adapts else []
-        self._unlabelled = targets if super().can_adapt(self.config) else []
-        if hparams["self_training"]:
-            self.self_training = SelfTraining(self.segmenter, targets, self.steps)
         patches = hparams["batch_size"] * (2 if self.config.adapts else 1)
-        self.pixels_per_step = patches * int(np.prod(affine.patch))
+        self.pixels_per_step = patches * math.prod(hparams["patch_size"])
         return self
 
     def _prepared(self, split: CasesByEnv) -> dict[int, list[PreparedCase]]:
@@ -134,22 +122,10 @@ class SegmentationRun(Run[TrainConfig]):
         }
 
     def fetch(self, step: int) -> tuple[Tensor, ...]:
-        """Three tensors of source patches; then one of unlabelled, and three of pseudo-labelled."""
-        random = np.random.default_rng(seed_hash(self.seed, "batch", step))
-        count = self.hparams["batch_size"]
-        arrays = self.sampler.draw(self._sources, count, random, labelled=True)
-        if self._unlabelled:
-            arrays += self.sampler.draw(self._unlabelled, count, random, labelled=False)
-        if self.self_training and (domains := self.self_training.domains_at(step)):
-            arrays += self.sampler.draw(domains, count, random, labelled=True)
-        return tuple(map(self.runtime.upload, arrays))
+        return tuple(map(self.runtime.upload, self.batches.draw(step)))
 
     def prepare(self, *batch: Tensor) -> tuple[Minibatches, list[Tensor] | None]:
-        minibatches, rest = [self.inputs.labelled(*batch[:3])], list(batch[3:])
-        unlabelled = [self.inputs.unlabelled(rest.pop(0))] if self._unlabelled else None
-        if rest:
-            minibatches.append(self.inputs.labelled(*rest))
-        return minibatches, unlabelled
+        return self.batches.prepare(*batch)
 
     def state(self) -> dict[str, Any]:
         return super().state() | (self.self_training.state() if self.self_training else {})

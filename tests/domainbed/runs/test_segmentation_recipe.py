@@ -8,7 +8,9 @@ import SimpleITK as sitk
 import torch
 
 from domainbed.datasets.scans.tailoring import _names_a_side
+from domainbed.engine.steps import Stepper
 from domainbed.translators import Translator
+from tests.emulated_graphs import emulate_graphs
 from tests.helpers import (
     assert_same_models,
     prepare_run,
@@ -80,7 +82,7 @@ def test_names_of_sides():
 
 def test_an_organ_that_a_case_lacks_may_be_anywhere_in_its_background(on_scans, tmp_path):
     run = prepare_run(tmp_path / "run", **on_scans).start()
-    for case in run._sources[0]:
+    for case in run.batches.sources[0]:
         case.known[1] = False
     ((_, possible),), _ = run.prepare(*run.fetch(0))
     assert possible[:, 2][possible[:, 0]].all()
@@ -143,6 +145,18 @@ def test_self_training_reads_no_target_label_and_resumes_to_the_same_bits(
     run_train(tmp_path / "run", **flags)
     assert "Resuming after step 6" in capsys.readouterr().out
     assert_same_models(tmp_path / "whole", tmp_path / "run")
+
+
+def test_captured_steps_follow_self_training_into_its_second_half(on_scans, tmp_path, monkeypatch):
+    flags = with_hparams(on_scans, self_training=True, translated_fraction=0.5) | {"steps": 12}
+
+    def losses():
+        take_step = Stepper(prepare_run(tmp_path / "run", **flags).start())
+        return [float(take_step(step)["loss"]) for step in range(12)], take_step.path()["fallbacks"]
+
+    plain, graphs = losses(), emulate_graphs(monkeypatch)
+    assert losses() == plain
+    assert len(graphs) == 2
 
 
 def test_the_papers_settings_give_way_to_the_users(on_scans, tmp_path):
