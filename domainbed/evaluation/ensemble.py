@@ -37,8 +37,7 @@ class Ensemble:
                     "the models of an ensemble need the same organs and channels; one has "
                     f"{list(self.organs)}, and another {list(member.organs)}"
                 )
-        ranges = (getattr(member, "training_range", None) for member in members)
-        self.training_ranges = list(filter(None, ranges))
+        self.training_ranges = [one.training_range for one in members if one.training_range]
         self.mirrors = mirror and all(member.can_mirror for member in members)
         self._one_piece = [
             index

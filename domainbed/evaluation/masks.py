@@ -67,7 +67,7 @@ def write_masks(model: Ensemble, config: PredictConfig) -> None:
         )
     ids = ", ".join(f"{label} = {name}" for name, label in model.organs.items())
     print(f"Wrote {len(cases)} mask(s) and {review.TABLE} to {folder} ({ids})")
-    ranked = sorted(rows, key=lambda row: row["confidence"])
+    ranked = review.in_review_order(rows)
     if flagged := list(dict.fromkeys(row["case"] for row in ranked if row["flags"])):
         print(f"Look first at the {len(flagged)} flagged case(s): {first_few(flagged)}")
 

@@ -57,12 +57,20 @@ def write_table(folder: Path, rows: list[Row]) -> None:
         cases = {row["case"] for row in rows}
         cases |= {f"'{case}" for case in cases}  # as names that start like a formula are stored
         rows = [row for row in _earlier_rows(folder) if row["case"] not in cases] + rows
-        by_case = defaultdict(list)
-        for row in rows:
-            by_case[row["case"]].append(row)
-        ranked = sorted(by_case.values(), key=lambda own: min(float(r["confidence"]) for r in own))
-        write_csv(folder / TABLE, [row for own in ranked for row in own])
+        write_csv(folder / TABLE, in_review_order(rows))
         lock.unlink(missing_ok=True)
+
+
+def in_review_order(rows: list[Row]) -> list[Row]:
+    """Flagged cases come first, and among them the least confident."""
+    by_case = defaultdict(list)
+    for row in rows:
+        by_case[row["case"]].append(row)
+
+    def rank(own: list[Row]) -> tuple[bool, float]:
+        return not any(row["flags"] for row in own), min(float(row["confidence"]) for row in own)
+
+    return [row for own in sorted(by_case.values(), key=rank) for row in own]
 
 
 def _earlier_rows(folder: Path) -> list[Row]:
