@@ -21,6 +21,7 @@ def write_result(folder, score, algorithm="ERM", env=0, trial=0, given=None, **s
     record |= {f"env{env}_in_{metric.name}": score[metric.name] for metric in metrics}
     args = {"dataset": "Mine", "algorithm": algorithm, "test_envs": [env], "seed": 0}
     args |= {"trial_seed": trial, "fold": summary.pop("fold", 0), "hparams": json.dumps(given)}
+    args["selection"] = summary.get("rule", "validation")
     record |= {"step": 0, "step_time": 0.1, "args": args, "hparams": given}
     usual = {
         "selection": "training-domain validation",

@@ -89,7 +89,8 @@ class RunResult:
         """The hyperparameters and flags that a search may vary."""
         fixed = {*catalog.TRANSLATOR_PATHS, *self.conditions}
         hparams = {name: value for name, value in self.hparams.items() if name not in fixed}
-        return hparams | self.summary["searched"]
+        schedule = {"checkpoint_freq": self.args.get("checkpoint_freq")}
+        return hparams | self.summary["searched"] | schedule
 
     @cached_property
     def setting(self) -> str:
@@ -113,6 +114,7 @@ class RunResult:
             "data": summary["fixed_inputs"].get("data"),
             "backbone": summary.get("backbone"),
             "held_out": self.test_envs if holds_out_several else None,
+            "selection": None if self.follows_protocol else self.args.get("selection"),
             "provenance": "unknown" if provenance == catalog.PROVENANCE_UNKNOWN else None,
         }
         others = {name: value for name, value in declared.items() if name not in facts}

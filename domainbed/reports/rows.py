@@ -14,7 +14,8 @@ _ALWAYS_SHOWN = (
     *("provenance", "paired", "target_supervised"),
     *("swad", "translated_fraction", "self_training"),
 )
-_OWN_CODE = "the algorithm's code"  # two algorithms differ in it as a matter of course
+# Two algorithms differ in these as a matter of course.
+_OF_THE_ALGORITHM = ("the algorithm's code", "selection")
 _VALUES_LISTED = 6
 
 
@@ -41,7 +42,8 @@ def row_names(runs: Sequence[RunResult], grouping: Grouping, by_translator: bool
     differ_among_all = {
         name
         for name in (*names, "translator")
-        if name != _OWN_CODE and _vary(own[name] for own in conditions.values() if name in own)
+        if name not in _OF_THE_ALGORITHM
+        and _vary(own[name] for own in conditions.values() if name in own)
     }
     by_algorithm = defaultdict(list)
     for run in runs:

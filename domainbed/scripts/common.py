@@ -36,9 +36,6 @@ def argument_type(read: Callable[[Any], Any]) -> Callable[[str], Any]:
     return convert
 
 
-positive, fraction = argument_type(readers.positive), argument_type(readers.fraction)
-
-
 def parse_config(
     kind: type[AnyConfig], command: str, description: str | None, argv: Sequence[str] | None
 ) -> AnyConfig:
@@ -77,17 +74,6 @@ def add_npy_spacing_flag(parser: Parser, default: str) -> None:
         nargs="+",
         metavar="MM",
         help=f"for .npy scans, the spacing along each array axis (default: {default})",
-    )
-
-
-def add_collection_flags(parser: Parser) -> None:
-    parser.add_argument("--input_dir", required=True, help="a folder with runs anywhere below it")
-    parser.add_argument(
-        "--split_by",
-        nargs="+",
-        default=[],
-        metavar="NAME",
-        help="give each value of these hyperparameters its own row, and do not choose among them",
     )
 
 

@@ -99,6 +99,13 @@ def test_organs_get_columns_and_paired_tests_over_cases(tmp_path, capsys):
         cells(tmp_path, flags={"baseline": "ERM"})
 
 
+def test_segmenters_that_differ_only_in_their_rule_get_a_row_each(tmp_path):
+    for name, rule in (("UNet", "validation"), ("UNet", "last"), ("DANN_UNet", "last")):
+        write_segmentation(tmp_path / name / rule, {"liver": [0.5]}, name, rule=rule)
+    expected = {"UNet [selection=validation]", "UNet [selection=last]", "DANN_UNet"}
+    assert {row for row, _ in cells(tmp_path)} == expected
+
+
 def test_folds_count_as_trials(tmp_path):
     for fold in range(3):
         write_segmentation(tmp_path / str(fold), {"liver": [fold / 10]}, fold=fold)

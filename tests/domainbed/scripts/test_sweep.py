@@ -8,8 +8,10 @@ import pytest
 
 from domainbed import command_launchers
 from domainbed.algorithms import ALGORITHMS, ModelBased, get_algorithm_class
+from domainbed.config.sweep import RULES
 from domainbed.core import catalog
 from domainbed.datasets import DATASETS
+from domainbed.model_selection import METHODS
 from domainbed.reports.records import read_runs
 from domainbed.reports.replay import replay_command
 from domainbed.scripts import common, sweep, train
@@ -47,6 +49,7 @@ def test_the_catalog_agrees_with_the_registries():
     assert set(DATASETS) <= set(catalog.DOMAINS)
     model_based = {name for name in ALGORITHMS if issubclass(get_algorithm_class(name), ModelBased)}
     assert model_based == set(catalog.MODEL_BASED)
+    assert tuple(METHODS) == RULES
 
 
 def test_golden_jobs(tmp_path, monkeypatch, capsys):
