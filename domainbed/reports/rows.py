@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from domainbed.core.errors import UserError
@@ -77,7 +78,7 @@ def _conditions(run: RunResult, names: Sequence[str], by_translator: bool) -> di
 
 
 def _vary(values: Iterable[Any]) -> bool:
-    return len(set(map(_as_text, values))) > 1
+    return any(first != second for first, second in pairwise(values))
 
 
 def _differing(settings: Iterable[dict[str, Any]]) -> list[str]:
