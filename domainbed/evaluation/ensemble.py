@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from domainbed.core.errors import UserError
 from domainbed.datasets.scans.geometry import likeliest_class, resample
 from domainbed.datasets.scans.islands import remove_islands
+from domainbed.datasets.scans.pictures import with_channels
 from domainbed.evaluation.scan_metrics import dice
 from domainbed.models.segmenter import Segmenter
 
@@ -53,7 +54,7 @@ class Ensemble:
 
     def segment(self, image: sitk.Image) -> Segmentation:
         """An organ's confidence is the mean Dice between every two opinions of it."""
-        views = self._views(image)
+        views = self._views(with_channels(image, self.num_channels))
         mean, grid = next(views)
         opinions = [self._opinion(mean)]
         is_alone = len(self.members) == 1 and not self.mirrors

@@ -68,7 +68,7 @@ def in_review_order(rows: list[Row]) -> list[Row]:
         by_case[row["case"]].append(row)
 
     def rank(own: list[Row]) -> tuple[bool, float]:
-        return not any(row["flags"] for row in own), min(float(row["confidence"]) for row in own)
+        return not any(row["flags"] for row in own), min(row["confidence"] for row in own)
 
     return [row for own in sorted(by_case.values(), key=rank) for row in own]
 
@@ -79,6 +79,8 @@ def _earlier_rows(folder: Path) -> list[Row]:
             encoding="utf-8-sig", errors="surrogateescape", newline=""
         ) as file:
             reader = csv.DictReader(file)
-            return list(reader) if reader.fieldnames == _COLUMNS else []
-    except FileNotFoundError:
+            if reader.fieldnames != _COLUMNS:
+                return []
+            return [row | {"confidence": float(row["confidence"])} for row in reader]
+    except (FileNotFoundError, TypeError, ValueError, csv.Error):
         return []

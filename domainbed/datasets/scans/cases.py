@@ -27,6 +27,7 @@ from domainbed.datasets.scans.intensities import preprocess
 from domainbed.datasets.scans.labels import LabelReader
 from domainbed.datasets.scans.organs import match_organs
 from domainbed.datasets.scans.patches import find_landmarks
+from domainbed.datasets.scans.pictures import with_channels
 from domainbed.datasets.scans.recipe import PREPROCESSING
 from domainbed.datasets.scans.sites import Site
 from domainbed.datasets.scans.structures import Contents, Labels, Structure
@@ -55,6 +56,7 @@ class Case:
     channel_paths: list[Path]
     labels_path: Path | None  # in the site's folder of labels
     npy_spacing: list[float] | None
+    in_colour: bool = False  # a picture of a dataset that has colour ones
     group: str = ""  # its patient, once `assign_groups` has seen the whole dataset
 
     @property
@@ -69,7 +71,8 @@ class Case:
         return self.labels_path
 
     def read_image(self) -> sitk.Image:
-        return read_channels(self.channel_paths, self.npy_spacing)
+        image = read_channels(self.channel_paths, self.npy_spacing)
+        return with_channels(image, 3) if self.in_colour else image
 
     def read_labels(self, image: sitk.Image) -> Labels | None:
         reader = LabelReader(image, self.image_path, self.npy_spacing)
@@ -118,7 +121,8 @@ class Case:
         return cache_folder() / "volumes" / place / f"v{CACHE_FORMAT}-{listing}"
 
     def _stem(self, *settings: object) -> Path:
-        digest = short_digest(repr((self.npy_spacing, self.site.label_names, *settings)).encode())
+        reading = self.npy_spacing, self.site.label_names, self.in_colour
+        digest = short_digest(repr((*reading, *settings)).encode())
         return self._cache.with_name(f"{self._cache.name}-{digest}")
 
     @cached_property

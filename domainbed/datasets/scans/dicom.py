@@ -3,7 +3,7 @@
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,23 +67,27 @@ def read_header(path: Path) -> DicomFile | None:
     """None for a file of another kind."""
     with path.open("rb") as file:
         start = file.read(132)
-        is_marked = start[128:] == b"DICM" or path.suffix.lower() == ".dcm"
-        if not (is_marked or start.startswith(_STARTS_WITHOUT_PREAMBLE)):
-            return None
-        file.seek(0)
-        with parsing(path):
-            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-            if is_marked:
-                _require_whole(header, path.stat().st_size - file.tell())
-            is_structure_set = header.get("SOPClassUID") == RTStructureSetStorage
-            return DicomFile(
-                header,
-                str(header.get("SeriesInstanceUID") or ""),
-                str(header.get("SOPInstanceUID") or path),
-                str(header.get("FrameOfReferenceUID") or ""),
-                _is_scan(header),
-                _references(header) if is_structure_set else None,
-            )
+    if start[128:] == b"DICM" or path.suffix.lower() == ".dcm":
+        return _parse(path)
+    if start.startswith(_STARTS_WITHOUT_PREAMBLE):
+        with suppress(ValueError):  # other files may start so too
+            return _parse(path)
+    return None
+
+
+def _parse(path: Path) -> DicomFile:
+    with path.open("rb") as file, parsing(path):
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        _require_whole(header, path.stat().st_size - file.tell())
+        is_structure_set = header.get("SOPClassUID") == RTStructureSetStorage
+        return DicomFile(
+            header,
+            str(header.get("SeriesInstanceUID") or ""),
+            str(header.get("SOPInstanceUID") or path),
+            str(header.get("FrameOfReferenceUID") or ""),
+            _is_scan(header),
+            _references(header) if is_structure_set else None,
+        )
 
 
 def _require_whole(header: Dataset, bytes_left: int) -> None:

@@ -8,6 +8,7 @@ from domainbed.core.errors import UserError
 from domainbed.datasets.scans.cases import Case
 from domainbed.datasets.scans.exports import is_one_export
 from domainbed.datasets.scans.files import find_scans, reading
+from domainbed.datasets.scans.pictures import is_picture, is_stored_in_colour
 from domainbed.datasets.scans.sites import Site
 
 _CHANNEL = re.compile(r"(.+)_(\d{4})")  # as nnU-Net names the files of one case
@@ -33,7 +34,15 @@ def find_cases(sites: Sequence[Site], npy_spacing: list[float] | None) -> list[l
         domains.append(
             [Case(name, site, paths, masks.get(name), npy_spacing) for name, paths in scans.items()]
         )
+    pictures = [case for cases in domains for case in cases if _is_one_picture(case)]
+    in_colour = any(is_stored_in_colour(case.image_path) for case in pictures)
+    for case in pictures:
+        case.in_colour = in_colour
     return domains
+
+
+def _is_one_picture(case: Case) -> bool:
+    return len(case.channel_paths) == 1 and is_picture(case.image_path)
 
 
 def by_case(scans: dict[str, Path], has_channels: bool) -> dict[str, list[Path]]:

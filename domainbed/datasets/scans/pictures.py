@@ -7,7 +7,7 @@ import SimpleITK as sitk
 import tifffile
 from PIL import Image, ImageOps
 
-from domainbed.datasets.scans.geometry import require_size
+from domainbed.datasets.scans.geometry import channels, require_size
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 JPEG_SUFFIXES = (".jpg", ".jpeg")
@@ -33,6 +33,26 @@ def read_picture_mask(path: Path) -> sitk.Image:
             raise ValueError("it holds colours, and not ids; save it in grey, or with a palette")
         pixels = pixels[..., 0]
     return _as_image(pixels)
+
+
+def is_stored_in_colour(path: Path) -> bool:
+    try:
+        with Image.open(path) as picture:
+            return picture.mode in ("RGB", "RGBA", "P", "CMYK")
+    except (OSError, ValueError, Image.DecompressionBombError):  # reading it will say more
+        return False
+
+
+def with_channels(image: sitk.Image, count: int) -> sitk.Image:
+    """A grey picture is the same whether it is stored in one channel or in three."""
+    if image.GetDimension() != 2:
+        return image
+    own = channels(image)
+    if (len(own), count) == (1, 3):
+        return sitk.Compose(own * 3)
+    if (len(own), count) == (3, 1) and not np.ptp(sitk.GetArrayViewFromImage(image), axis=-1).any():
+        return own[0]
+    return image
 
 
 def write_picture(image: sitk.Image, path: Path) -> None:

@@ -53,7 +53,14 @@ def _label_names(folder: Path) -> dict[int, str]:
             str(name): [int(label) for label in (value if isinstance(value, list) else [value])]
             for name, value in labels.items()
         }
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise UserError(f"{path} must be JSON whose labels map names to ids: {error}") from None
     if "ignore" in ids:
         raise UserError(

@@ -76,12 +76,7 @@ class ScanData:
         return self.splits.separation.notes()
 
     def summary(self) -> dict[str, Any]:
-        separation = self.splits.separation
-        return {
-            "paired": separation.shared_groups > 0,
-            "held_out_copies": separation.shared_copies,
-            "copies_left_out": sum(map(len, separation.left_out.values())),
-        }
+        return self.splits.separation.summary()
 
     def description(self) -> dict[str, Any]:
         """Saved with the model."""

@@ -85,7 +85,8 @@ def _new_cases(model: Ensemble, cases: list[Case], copies: str) -> tuple[list[Ca
         fate = "are left out" if copies == "drop" else "are among the scored"
         notes.append(f"{len(seen)} scan(s) that the run trained or validated on {fate}.")
     if copies == "drop":
-        cases = [case for case in cases if case not in seen]
+        left_out = set(seen)
+        cases = [case for case in cases if case not in left_out]
     if adapted := recorded_as("unlabelled_scans"):
         notes.append(
             f"Transductive: {len(adapted)} scan(s) were seen, without labels, in training."

@@ -71,6 +71,7 @@ def test_doses_scouts_repeats_and_other_files_are_passed_over(image, tmp_path):
     dicom.write_series(image[:, :, :2], tmp_path, "1.2.7", ImageType=["A", "B", "LOCALIZER"])
     dicom.write_series(image[:, :, :1], tmp_path, "1.2.8", Modality="OT")
     (tmp_path / "notes.txt").write_text("hello")
+    (tmp_path / "dose.raw").write_bytes(b"\x08\0" * 99)
     assert np.array_equal(voxels(read_scan(tmp_path)), voxels(image))
 
     dicom.write_series(image + 1, tmp_path, "1.2.9")
@@ -122,6 +123,16 @@ def test_an_empty_dcm_file_is_not_passed_over(image, tmp_path):
     (tmp_path / "last.dcm").touch()
     with pytest.raises(UserError, match=r"last.dcm is damaged"):
         read_scan(tmp_path)
+
+
+def test_a_structure_set_without_a_preamble_is_found(image, tmp_path):
+    path = dicom.write_export(tmp_path, image, {"a": voxels(image) > 800}) / "RT/set.dcm"
+    content = pydicom.dcmread(path)
+    path.unlink()
+    content.preamble = None
+    del content.file_meta
+    content.save_as(tmp_path / "old", implicit_vr=True, little_endian=True)
+    assert np.array_equal(masks_in(tmp_path)["a"], voxels(image) > 800)
 
 
 def test_echoes_in_one_series_are_refused(image, tmp_path):

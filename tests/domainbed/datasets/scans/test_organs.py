@@ -11,6 +11,7 @@ from domainbed.datasets import Volumes
 from domainbed.datasets.scans import planning
 from domainbed.datasets.scans.files import write_scan
 from domainbed.datasets.scans.organ_names import is_helper
+from domainbed.datasets.scans.pictures import with_channels
 from domainbed.datasets.scans.slicer import as_segmentation
 from domainbed.evaluation.scan_scores import score_case, summarise_cases
 from tests import dicom
@@ -228,6 +229,15 @@ def test_colour_pictures_with_masks_of_255(root):
     prepared = case.prepared(hparams | {"spacing": [1, 1, 1]})
     assert prepared.array("image").shape == (3, 1, 16, 16)
     assert np.array_equal(prepared.array("classes")[0], BIG[3])
+
+
+def test_a_grey_picture_among_colour_ones_is_the_same_picture(root):
+    (root / "a/images").mkdir(parents=True)
+    Image.fromarray(IDS[3]).save(root / "a/images/grey.png")
+    Image.fromarray(IDS[3]).convert("RGB").save(root / "a/images/rgb.png")
+    grey, colour = Volumes(root, [], DEFAULTS).domains[0]
+    assert grey.survey == colour.survey
+    assert np.array_equal(sitk.GetArrayFromImage(with_channels(colour.read_image(), 1)), IDS[3])
 
 
 def test_a_spacing_that_would_fill_the_memory_is_refused(root):
