@@ -32,7 +32,7 @@ _SHEET_IMAGES = 12
 
 
 class ImageRun(Run[AnyRunConfig]):
-    QUICK_TRANSLATOR: ClassVar[str | list[str]] = "randconv"  # proposed where MUNIT takes days
+    QUICK_TRANSLATOR: ClassVar[str | list[str]] = "colour"  # proposed where MUNIT takes days
 
     data: SplitDataset
     inputs: Inputs

@@ -60,7 +60,7 @@ def _prepare(config: MunitConfig, runtime: Runtime) -> MunitTraining:
     if config.max_cpu_hours is not None:
         remedy = (
             'give "translator": "munit" to go ahead, or one that needs no training, such as '
-            '"translator": "randconv"'
+            '"translator": "colour"'
         )
         training.refuse_if_slow(runtime, config.max_cpu_hours, remedy)
     return training

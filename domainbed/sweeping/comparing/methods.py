@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
     hparams: Hparams
 
 
-_FOR_IMAGES = {"translator": "randconv"}
+_FOR_IMAGES = {"translator": "colour"}
 _FROZEN_BACKBONE = "vit_base_patch32_clip_quickgelu_224.openai"
 _VIEWS_ON_A_GPU = 4
 _BACKBONE_CHOICES = ("backbone", "resnet18", "resnet50_augmix", "vit", "dinov2")
