@@ -1,4 +1,4 @@
-"""What every run of an algorithm does: select a checkpoint, save models and write a summary."""
+"""What every run of an algorithm does: claim a folder, save models and write a summary."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,27 +13,24 @@ from domainbed.config import Role, RunConfig
 from domainbed.core.checkpoints import load_checkpoint
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
-from domainbed.core.metrics import Metric
 from domainbed.core.plugins import as_json_values, is_outside
 from domainbed.core.transcript import transcript
 from domainbed.datasets import Dataset
 from domainbed.engine.loop import train
 from domainbed.engine.runtime import Runtime, seed_everything
-from domainbed.engine.task import Task
-from domainbed.model_selection import LAST_STEP, Record, Rule
+from domainbed.model_selection import LAST_STEP, Record
 from domainbed.models import MODEL_FILES, save_model
 from domainbed.reports.curves import Curve, plot_curves
 from domainbed.runs.identity import RequiredHparams, environment, outside_code, run_folder
 from domainbed.runs.live_curves import require_tensorboard, write_scalars
+from domainbed.runs.scored_task import ScoredTask
 from domainbed.runs.swad import Swad
 from domainbed.runs.translation import RunTranslator
 
 AnyRunConfig = TypeVar("AnyRunConfig", bound=RunConfig)
 
-_BOOKKEEPING = ("step", "step_time", "epoch", "mem_gb", "hparams", "args")
 
-
-class Run(Task, Generic[AnyRunConfig]):
+class Run(ScoredTask, Generic[AnyRunConfig]):
     """One kind of run is one subclass.
 
     Its `__init__` loads the data, refuses whatever can be refused, and ends with `build`. It writes
@@ -43,11 +40,7 @@ class Run(Task, Generic[AnyRunConfig]):
     FOLLOWS_PROTOCOL: ClassVar[bool] = False  # DomainBed's rules can choose among its records
 
     dataset: Dataset
-    metrics: Sequence[Metric]  # the first one selects
-    rules: dict[str, Rule]  # those that its scores allow, by their names in --selection
-    selection = "validation"
     translation: RunTranslator | None = None
-    swad: Swad | None = None
 
     @classmethod
     def complete(cls, config: AnyRunConfig) -> AnyRunConfig:
@@ -147,22 +140,7 @@ class Run(Task, Generic[AnyRunConfig]):
             print(*summary.get("notes", ()), *self.score_lines(summary), sep="\n")
         return summary
 
-    # What a kind of run supplies, beside `fetch`, `prepare` and `modules_to_compile`.
-
-    @abstractmethod
-    def scores(self, step: int) -> Record: ...
-
-    @abstractmethod
-    def score_keys(self) -> list[str]:
-        """Those of `scores`. A record's other keys are the terms of the algorithm's loss."""
-
-    @abstractmethod
-    def test_keys(self) -> dict[str, dict[str, str]]:
-        """The records' held-out scores, by domain and then by metric, the main one first."""
-
-    @abstractmethod
-    def validation_loss(self) -> float:
-        """What SWAD follows."""
+    # What a kind of run supplies, beside its batches and scores.
 
     @abstractmethod
     def has_learned(self, record: Record) -> bool:
@@ -198,30 +176,9 @@ class Run(Task, Generic[AnyRunConfig]):
 
     # What the loop calls.
 
-    def after_step(self) -> None:
-        if self.swad:
-            self.swad.after_step()
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | ({"swad": self.swad.state()} if self.swad else {})
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        if self.swad:
-            self.swad.restore(state["swad"])
-
     def evaluate(self, step: int) -> Record:
         averaging = self.swad.before_evaluation(step) if self.swad else {}
         return {**averaging, **self.scores(step), "hparams": self.hparams, "args": self.args}
-
-    def describe(self, record: Record) -> dict[str, float]:
-        validation = {rule.column: rule.score(record) for rule in self.rules.values()}
-        tests = self.test_scores(record)
-        return {
-            **{name: record[name] for name in (*self._terms([record]), "step_time")},
-            **{column: score for column, score in validation.items() if score is not None},
-            **{f"test {name}": next(iter(scores.values())) for name, scores in tests.items()},
-        }
 
     def save_progress(self, records: list[Record], folder: Path) -> None:
         newest, names = records[-1], []
@@ -244,11 +201,11 @@ class Run(Task, Generic[AnyRunConfig]):
         return False
 
     def finish(self, records: list[Record], folder: Path) -> dict[str, Any]:
-        summary = self._result(self.rule, records)
-        terms, title = self._terms(records), self.metrics[0].title
+        summary = self.result(self.rule, records)
+        terms, title = self.terms(records), self.metrics[0].title
         plot_curves(records, terms, title, self.curves(), summary["step"], folder / "curves.png")
         rules = [*self.rules.values(), *([] if self.swad else [LAST_STEP])]
-        summary["other_rules"] = [self._result(r, records) for r in rules if r is not self.rule]
+        summary["other_rules"] = [self.result(r, records) for r in rules if r is not self.rule]
 
         # At step 0 a network has had one batch, and is right only by luck.
         judged = self.rule.select(records) if summary["step"] else records[-1]
@@ -261,36 +218,9 @@ class Run(Task, Generic[AnyRunConfig]):
             )
         return summary | self.declaration() | (self.swad.summary() if self.swad else {})
 
-    # Selection, and what the summary declares for reports.
-
-    @property
-    def rule(self) -> Rule:
-        if self.swad:
-            return Swad.RULE
-        return LAST_STEP if self.selection == "last" else self.rules[self.selection]
-
-    def test_scores(self, record: Record) -> dict[str, dict[str, float]]:
-        return {
-            domain: {metric: record[key] for metric, key in keys.items() if key in record}
-            for domain, keys in self.test_keys().items()
-        }
-
     def load_selected(self, folder: Path) -> None:
         weights = load_checkpoint(folder / MODEL_FILES["selected"])["model_dict"]
         self.algorithm.load_state_dict(weights)
-
-    def _terms(self, records: list[Record]) -> list[str]:
-        others = {*_BOOKKEEPING, *self.score_keys()}
-        return list(dict.fromkeys(key for r in records for key in r if key not in others))
-
-    def _result(self, rule: Rule, records: list[Record]) -> dict[str, Any]:
-        selected = rule.select(records)
-        return {
-            "selection": rule.name,
-            "step": selected["step"],
-            "validation": rule.score(selected),
-            "test": self.test_scores(selected),
-        }
 
     def declaration(self) -> dict[str, Any]:
         """What this run was, so that no report has to guess."""
