@@ -90,3 +90,17 @@ def emulate_graphs(monkeypatch):
     for name, replacement in (replacements | {"Stream": Mock, "current_stream": Mock}).items():
         monkeypatch.setattr(torch.cuda, name, replacement)
     return graphs
+
+
+def fail_to_capture(monkeypatch):
+    """The emulated capture does the step's work first, which a real one would not."""
+    emulate_graphs(monkeypatch)
+    working = torch.cuda.graph
+
+    @contextmanager
+    def failing(graph, stream):
+        with working(graph, stream):
+            yield
+        raise RuntimeError("injected\nand a second line")
+
+    monkeypatch.setattr(torch.cuda, "graph", failing)

@@ -17,6 +17,10 @@ class UnknownNameError(UserError, NotImplementedError):
     """DomainBed's look-ups raise NotImplementedError, and its users catch that."""
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
 @contextmanager
 def as_user_errors() -> Iterator[None]:
     """Raise UserError for all that the user can fix. Anything else keeps its traceback."""
@@ -28,7 +32,7 @@ def as_user_errors() -> Iterator[None]:
         raise UserError(str(error)) from error
     except Exception as error:
         # torch reports this in several types, by device and library.
-        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        if is_out_of_memory(error):
             raise UserError("out of memory; lower batch_size, or use a smaller network") from error
         # Told by its module, because importing it would import torch.
         if type(error).__module__ == "munit.errors":

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from domainbed.core.distributed import leader_only
 from domainbed.core.errors import UserError
 from domainbed.core.progress import Progress
+from domainbed.engine.execution import Attempt, Execution, execution_summary
 from domainbed.engine.forecast import Forecast
 from domainbed.engine.run_folder import RunFolder
 from domainbed.engine.runtime import seed_everything
@@ -54,7 +55,7 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     """Train from wherever the folder stands to the end, and return the summary."""
     if folder.is_done():
         return folder.read_summary()
-    records, state = folder.rewind_to_checkpoint()
+    records, state, attempts = folder.rewind_to_checkpoint()
     if records:
         task.restore(state)
         _save_progress(task, records, folder)
@@ -62,26 +63,36 @@ def train(task: Task, folder: RunFolder) -> dict[str, Any]:
     del state
 
     task.algorithm.train()
-    take_step, averages = Stepper(task), _Averages()
+    with Stepper(task, folder.failed_capture(), folder.note_failed_capture) as stepper:
+        attempts = _take_steps(task, stepper, folder, records, attempts)
+    return _finish(task, records, attempts, folder)
+
+
+def _take_steps(
+    task: Task, stepper: Stepper, folder: RunFolder, records: list[Record], attempts: list[Attempt]
+) -> list[Attempt]:
+    """Adds to the records, and returns the attempts with this one."""
     first_step = records[-1]["step"] + 1 if records else 0
-    forecast = Forecast(task)
+    execution = Execution(attempts, first_step, task.runtime, stepper)
+    averages, forecast = _Averages(), Forecast(task)
     with Progress(task.title, first_step, task.steps) as progress:
         # An evaluation may end the run, by lowering `task.steps`.
         for step in takewhile(lambda step: step < task.steps, count(first_step)):
-            averages.add(take_step(step), step)
+            averages.add(stepper(step), step)
             progress.advance()
             if line := forecast.after_step(step):
                 tqdm.write(line)
             if task.is_checkpoint(step):
                 records.append({"step": step, **averages.read(step), **_evaluate(task, step)})
-                folder.add_checkpoint(records, task.state())
+                attempts = execution.attempts()
+                folder.add_checkpoint(records, task.state(), attempts)
                 _save_progress(task, records, folder)
                 progress.print_row(step, task.describe(records[-1]))
                 averages = _Averages()
                 forecast.after_checkpoint()
             elif task.log_interval and (step + 1) % task.log_interval == 0:
                 progress.print_aside(step, averages.read(step))
-    return _finish(task, records, folder)
+    return attempts
 
 
 @leader_only
@@ -91,9 +102,11 @@ def _save_progress(task: Task, records: list[Record], folder: RunFolder) -> None
 
 
 @leader_only
-def _finish(task: Task, records: list[Record], folder: RunFolder) -> dict[str, Any]:
+def _finish(
+    task: Task, records: list[Record], attempts: list[Attempt], folder: RunFolder
+) -> dict[str, Any]:
     with _inference(task):
-        summary = task.finish(records, folder.path)
+        summary = task.finish(records, folder.path) | execution_summary(attempts)
     folder.mark_done(summary, task.keeps_checkpoint)
     return summary
 

@@ -14,7 +14,7 @@ from domainbed.algorithms.primal_dual import Translating
 from domainbed.algorithms.registry import is_capturable
 from domainbed.algorithms.scheduled import Scheduled
 from domainbed.core.distributed import rehearsing, world
-from domainbed.core.errors import UserError
+from domainbed.core.errors import UserError, is_out_of_memory
 from domainbed.engine.runtime import Runtime, kept_generators
 
 
@@ -37,15 +37,17 @@ def require_room(
             with kept_generators(), rehearsing():
                 batches = _noise(input_shape, batch_sizes, unlabeled_sizes, runtime.device)
                 _take_steps(runtime.place(copy.deepcopy(algorithm)), *batches)
-        except torch.OutOfMemoryError:
-            return False
+        except Exception as error:
+            # A copy, or noise, can fail where the run would not. A real fault will show again.
+            return not is_out_of_memory(error)
         return True
 
     def fits_everywhere() -> bool:
         _free_memory()
         torch.cuda.reset_peak_memory_stats()
         outcome = fits()
-        runtime.step_bytes = torch.cuda.max_memory_allocated()
+        if outcome:  # a run and its translator share a runtime
+            runtime.step_bytes = max(runtime.step_bytes, torch.cuda.max_memory_allocated())
         _free_memory()
         return all(world().of_each_rank(outcome))
 

@@ -15,6 +15,7 @@ from domainbed.core.errors import UserError
 from domainbed.core.files import write_json, write_text
 
 Identity = dict[str, Any]
+Entries = list[dict[str, Any]]
 
 RUN_FORMAT = 2
 _NOT_COMPARED = ("format", "given")
@@ -58,6 +59,7 @@ class RunFolder:
         self._identity = json.loads(json.dumps({"format": RUN_FORMAT, **identity}))
         self._results = path / "results.jsonl"
         self._checkpoint = path / "checkpoint.pt"
+        self._no_graphs = path / "no_graphs.txt"
 
     @contextmanager
     def claimed(self) -> Iterator["RunFolder"]:
@@ -94,11 +96,11 @@ class RunFolder:
         return (self.path / "done").exists()
 
     @leader_only
-    def rewind_to_checkpoint(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """The records and state at the last checkpoint. Later lines are cut from the results."""
+    def rewind_to_checkpoint(self) -> tuple[Entries, dict[str, Any], Entries]:
+        """The last checkpoint's records, state and attempts. Later records are cut off."""
         if not self._checkpoint.exists():
             self._results.unlink(missing_ok=True)
-            return [], {}
+            return [], {}, []
         try:
             checkpoint = load_checkpoint(self._checkpoint)
         except UserError as error:
@@ -107,16 +109,27 @@ class RunFolder:
         if sum(line.endswith(b"\n") for line in lines) < checkpoint["records"]:
             raise UserError(f"{self._results} lacks records; delete checkpoint.pt to start again")
         os.truncate(self._results, sum(map(len, lines)))
-        return [json.loads(line) for line in lines], checkpoint["state"]
+        records = [json.loads(line) for line in lines]
+        return records, checkpoint["state"], checkpoint.get("execution", [])
 
     @leader_only
-    def add_checkpoint(self, records: list[dict[str, Any]], state: dict[str, Any]) -> None:
+    def add_checkpoint(self, records: Entries, state: dict[str, Any], attempts: Entries) -> None:
         """Append the newest record, then save: a checkpoint never runs ahead of the records."""
         with self._results.open("a", encoding="utf-8") as results:
             results.write(json.dumps(records[-1], sort_keys=True) + "\n")
             results.flush()
             os.fsync(results.fileno())
-        save_checkpoint({"records": len(records), "state": state}, self._checkpoint)
+        checkpoint = {"records": len(records), "state": state, "execution": attempts}
+        save_checkpoint(checkpoint, self._checkpoint)
+
+    def note_failed_capture(self, reason: str) -> None:
+        write_text(self._no_graphs, f"{reason}\n")
+
+    def failed_capture(self) -> str | None:
+        """Why an earlier attempt could not capture a CUDA graph, if it could not."""
+        if not self._no_graphs.exists():
+            return None
+        return self._no_graphs.read_text("utf-8", "replace").strip()
 
     @leader_only
     def mark_done(self, summary: dict[str, Any], keep_checkpoint: bool = False) -> None:

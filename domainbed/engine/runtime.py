@@ -22,6 +22,7 @@ from domainbed.core.distributed import join_world
 from domainbed.core.errors import UserError
 from domainbed.core.seeds import seed_hash
 from domainbed.engine.device import choose_device
+from munit.precision import set_precision
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -29,7 +30,6 @@ Module = TypeVar("Module", bound=nn.Module)
 # The rule reads no clock, so that a resumed run takes the same path.
 _PIXELS_WORTH_COMPILING = 5e9
 _CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
-_UNTIL_EXIT = ExitStack()
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -106,19 +106,6 @@ class Runtime:
             join_world((backend or "nccl") if runtime.on_gpu else "gloo")
             yield runtime
 
-    @classmethod
-    def start(
-        cls, eager: bool = False, deterministic: bool = False, backend: str | None = None
-    ) -> "Runtime":
-        """`started`, for the rest of the process."""
-        runtime = cls(choose_device(), eager, deterministic)
-        if runtime.on_gpu:
-            _UNTIL_EXIT.enter_context(_gpu_switches(runtime.device, eager, deterministic))
-        elif backend == "nccl":
-            raise UserError("nccl needs a GPU, and this run has none")
-        join_world((backend or "nccl") if runtime.on_gpu else "gloo")
-        return runtime
-
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
@@ -158,9 +145,7 @@ class Runtime:
         if self.uses_channels_last(module):
             for weights in module.parameters():
                 weights.data = weights.to(memory_format=_CHANNELS_LAST.get(weights.dim())).data  # type: ignore[call-overload]
-        for part in module.modules():
-            if hasattr(part, "autocast_dtype"):
-                vars(part)["autocast_dtype"] = self.autocast_dtype
+        set_precision(module, self.autocast_dtype)
         return module
 
     def tune(self, optimizer: torch.optim.Optimizer) -> None:

@@ -40,10 +40,10 @@ class Stepper:
     def __init__(
         self,
         task: Task,
-        may_capture: bool = True,
+        failed_capture: str | None = None,
         on_failed_capture: Callable[[str], None] | None = None,
     ) -> None:
-        """`on_failed_capture` must make the next attempt at this run pass `may_capture=False`."""
+        """`on_failed_capture` gets a reason, which later attempts must pass as `failed_capture`."""
         self._task, self._algorithm = task, task.algorithm
         self._on_failed_capture = on_failed_capture
         self._schedule = RateSchedule(task.algorithm, task.runtime.device)
@@ -59,8 +59,10 @@ class Stepper:
         if is_capturable(type(self._algorithm)):
             self._algorithm.keep_terms_on_device = True
             self._tune_optimizers()
-            can_capture = is_alone and task.is_capturable and task.runtime.captures
-            self._captures = may_capture and can_capture
+            self._captures = is_alone and task.is_capturable and task.runtime.captures
+            if self._captures and failed_capture is not None:
+                self._captures = False
+                self._fallbacks.append(f"no CUDA graphs: {failed_capture}")
             pixels = task.steps * task.pixels_per_step
             if self._algorithm.COMPILABLE and task.runtime.compiling_pays(pixels):
                 modules = task.modules_to_compile()
@@ -203,7 +205,7 @@ class Stepper:
     def _survive_failed_capture(self, reason: str, after: Snapshot) -> None:
         self._drop_graphs(reason)
         if self._on_failed_capture:
-            self._on_failed_capture(self._fallbacks[-1])
+            self._on_failed_capture(reason)
             restart_if_command()
         try:
             recover_from_failed_capture(self._task.runtime.device)

@@ -15,6 +15,7 @@ from domainbed.core.catalog import PROVENANCE_UNKNOWN
 from domainbed.core.distributed import world
 from domainbed.datasets.outside import require_pixels
 from domainbed.datasets.splits import Split, SplitDataset
+from domainbed.engine.memory import require_room
 from domainbed.engine.store import ImageStore
 from domainbed.hyperparameters import Hparams
 from domainbed.models.backbone import FrozenBackbone
@@ -59,7 +60,8 @@ class ImageRun(Run[AnyRunConfig]):
         """The hyperparameters that the user chose, among which may be a MUNIT's paths."""
         return self.config.user_hparams
 
-    def build_classifier(self, num_domains: int) -> None:
+    def build_classifier(self, num_domains: int, domains_per_step: int | None = None) -> None:
+        self._domains_per_step = domains_per_step or num_domains
         dataset = self.data.dataset
         shape = dataset.input_shape
         if self.hparams["freeze_backbone"]:
@@ -82,7 +84,15 @@ class ImageRun(Run[AnyRunConfig]):
         """True for DomainBed's, or a translator that every training image goes through."""
         return self.data.dataset.AUGMENTED and self.hparams["data_augmentation"]
 
+    def _require_room(self) -> None:
+        size = self.hparams["batch_size"] // world().size
+        unlabeled = len(self.data.uda_splits) if self.args.get("task") == "domain_adaptation" else 0
+        sizes, shape = [size] * self._domains_per_step, self.data.dataset.input_shape
+        require_room(self.algorithm, self.runtime, shape, sizes, [size] * unlabeled)
+
     def start(self) -> Self:
+        if not self.backbone:
+            self._require_room()
         super().start()
         translator = self.translation.translator if self.translation else None
         self.inputs = self.make_inputs(translator)

@@ -16,6 +16,7 @@ from domainbed.core.distributed import world
 from domainbed.core.seeds import seed_hash
 from domainbed.datasets.base import to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
+from domainbed.engine.memory import require_room
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.store import ImageStore
 from domainbed.engine.task import Task
@@ -57,11 +58,19 @@ class MunitRun(Task):
         self.runtime, self.seed = runtime, seed
         self.steps, self.checkpoint_freq = config.max_iter, config.snapshot_save_iter
         self.data, self.config = data, config
+        self._require_room()
         self.store = ImageStore({env: data.dataset[env].images for env in data.train_envs}, runtime)
         self.range = PixelRange(config.pixel_range).to(runtime.device)
         self.probe = probe_pixels(data).to(runtime.device)
         self.images_per_step = algorithm.streams * config.batch_size
         self.pixels_per_step = self.images_per_step * self.probe[0, 0].numel()
+
+    def _require_room(self) -> None:
+        stride = self.algorithm.generators.a.stride
+        sides = [side - side % stride for side in self.data.dataset.input_shape[1:]]
+        sizes = [self.config.batch_size // world().size] * self.algorithm.streams
+        shape, setting = (self.config.input_dim_a, *sides), "batch_size in the translator's config"
+        require_room(self.algorithm, self.runtime, shape, [], sizes, setting)
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore({part: _with_todays_names(own) for part, own in state.items()})

@@ -9,6 +9,7 @@ from domainbed.core.held_out import resolve_test_envs
 from domainbed.datasets import Debug28, Domain
 from domainbed.datasets.sampling import Sampler
 from domainbed.datasets.splits import Split, SplitDataset
+from domainbed.engine.device import CPU
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.store import ImageStore
 from tests.helpers import GOLDEN
@@ -80,7 +81,7 @@ def test_sampling_depends_on_seed_and_step_and_can_balance_classes():
 
 def test_a_store_gives_the_same_images_from_the_device_as_from_the_host():
     images = np.arange(3000 * 4, dtype=np.uint8).reshape(3000, 2, 2, 1)
-    store = ImageStore({1: images[:1500], 3: images[1500:]}, Runtime.start())
+    store = ImageStore({1: images[:1500], 3: images[1500:]}, Runtime(CPU))
     wanted = [Split(3, np.array([1400, 0])), Split(1, np.array([1030]))]
     assert np.array_equal(store.take(wanted), images[[2900, 1500, 1030]])
     store.move_to_device()

@@ -5,8 +5,9 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
-from domainbed.algorithms import get_algorithm_class, model_based
+from domainbed.algorithms import Algorithm, get_algorithm_class, model_based
 from domainbed.core.catalog import MODEL_BASED
 from domainbed.core.errors import UserError
 from domainbed.engine.device import CPU
@@ -15,10 +16,12 @@ from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
 from domainbed.engine.store import ImageStore
 from domainbed.hparams_registry import default_hparams
+from domainbed.runs.munit.run import MunitRun
+from domainbed.runs.munit.training import MunitTraining
 from domainbed.translators.munit_paths import config_path
 from munit import load_config, translator
 from munit.translator import GeneratorPair
-from tests.helpers import assert_identical
+from tests.helpers import assert_identical, prepare_run, with_hparams
 from tests.live_bytes import LiveBytes
 from tests.run_commands import default_dtype
 from tests.toy_task import ToyTask, take_steps
@@ -97,15 +100,18 @@ def small_gpu(monkeypatch):
     return Runtime(CPU)
 
 
-def limited_to(count, name):
-    """An algorithm that runs out of memory on a larger batch."""
-
+def too_large_above(count):
     def check(network, inputs):
         if len(inputs[0]) > count:
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError("CUDA out of memory")
 
+    return check
+
+
+def limited_to(count, name):
+    """An algorithm that runs out of memory on a larger batch."""
     algorithm = ToyTask(name, backbone="mlp", mlp_dropout=0.5).algorithm
-    algorithm.featurizer.register_forward_pre_hook(check)
+    algorithm.featurizer.register_forward_pre_hook(too_large_above(count))
     return algorithm
 
 
@@ -132,3 +138,35 @@ def test_images_go_to_the_gpu_only_if_the_step_leaves_room(small_gpu, monkeypatc
     require_room(limited_to(8, "ERM"), small_gpu, (3, 8, 8), [4, 4])
     ImageStore({0: images}, small_gpu, batch_size=1)
     assert move.call_count == 1
+
+
+def test_a_run_that_cannot_fit_stops_before_its_translator_trains(on_tree, tmp_path, request):
+    run = prepare_run(tmp_path / "run", **on_tree)
+    request.getfixturevalue("small_gpu")
+    run.algorithm.featurizer.register_forward_pre_hook(too_large_above(0))
+    with pytest.raises(UserError, match="lower batch_size"):
+        run.execute()
+    assert not list(tmp_path.rglob("attempt-*"))
+
+
+def test_the_trial_steps_have_the_shapes_of_the_real_ones(
+    on_tree, tiny_config, tmp_path, monkeypatch, request
+):
+    flags = with_hparams(on_tree, translator="colour")
+    del flags["hparams"]["mbdg_config_path"]
+    run, unstarted = (prepare_run(tmp_path / "run", **flags) for _ in range(2))
+    config = MunitTraining(run.data, load_config(tiny_config)).config
+    munit, shapes, update = MunitRun(run.data, config, run.runtime, 0), [], Algorithm.update
+
+    def noting_shapes(algorithm, *batches):
+        terms = update(algorithm, *batches)
+        shapes.append(tree_map_only(torch.Tensor, lambda x: list(x.shape), batches))
+        return terms
+
+    monkeypatch.setattr(Algorithm, "update", noting_shapes)
+    for task in (run.start(), munit):
+        Stepper(task)(0)
+    request.getfixturevalue("small_gpu")
+    for task in (unstarted, munit):
+        task._require_room()
+    assert shapes[2:] == [shapes[0], shapes[0], shapes[1], shapes[1]]

@@ -47,7 +47,8 @@ def test_an_outside_algorithms_loose_state_resumes(tmp_path, monkeypatch, capsys
 def test_segmentation_resumes_to_the_same_bits(on_scans, tmp_path, monkeypatch, capsys):
     whole = run_train(tmp_path / "whole", **on_scans)
     assert run_until_write(6, monkeypatch, tmp_path / "run", on_scans)
-    assert run_train(tmp_path / "run", **on_scans) == whole
+    ignored = {"execution": None, "seconds": None}
+    assert run_train(tmp_path / "run", **on_scans) | ignored == whole | ignored
     assert "Resuming after step 2" in capsys.readouterr().out
     assert_same_models(tmp_path / "run", tmp_path / "whole")
 

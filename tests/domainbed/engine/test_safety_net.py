@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import weakref
-from contextlib import contextmanager
 from functools import partialmethod
 from unittest.mock import Mock
 
@@ -20,7 +19,7 @@ from domainbed.engine import steps
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
 from tests import emulated_graphs
-from tests.emulated_graphs import emulate_graphs
+from tests.emulated_graphs import emulate_graphs, fail_to_capture
 from tests.helpers import assert_identical
 from tests.toy_task import ToyTask, take_steps
 
@@ -45,20 +44,6 @@ def compile_with(monkeypatch, backend):
     monkeypatch.setattr(Runtime, "compiling_pays", lambda *_: True)
     compile_ = partialmethod(torch.nn.Module.compile, backend=backend)
     monkeypatch.setattr(torch.nn.Module, "compile", compile_)
-
-
-def fail_to_capture(monkeypatch):
-    """The emulated capture does the step's work first, which a real one would not."""
-    emulate_graphs(monkeypatch)
-    working = torch.cuda.graph
-
-    @contextmanager
-    def failing(graph, stream):
-        with working(graph, stream):
-            yield
-        raise RuntimeError("injected\nand a second line")
-
-    monkeypatch.setattr(torch.cuda, "graph", failing)
 
 
 def unchanged(graph, inputs):
