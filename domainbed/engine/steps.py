@@ -42,6 +42,7 @@ class Stepper:
         task: Task,
         failed_capture: str | None = None,
         on_failed_capture: Callable[[str], None] | None = None,
+        may_capture: bool = True,
     ) -> None:
         """`on_failed_capture` gets a reason, which later attempts must pass as `failed_capture`."""
         self._task, self._algorithm = task, task.algorithm
@@ -59,7 +60,8 @@ class Stepper:
         if is_capturable(type(self._algorithm)):
             self._algorithm.keep_terms_on_device = True
             self._tune_optimizers()
-            self._captures = is_alone and task.is_capturable and task.runtime.captures
+            can_capture = is_alone and task.is_capturable and task.runtime.captures
+            self._captures = may_capture and can_capture
             if self._captures and failed_capture is not None:
                 self._captures = False
                 self._fallbacks.append(f"no CUDA graphs: {failed_capture}")
