@@ -16,7 +16,8 @@ from domainbed.core.errors import UserError
 Hparams = dict[str, Any]
 Draw = Callable[[RandomState], Any]
 
-MAX_SIZE = 65_536  # of a batch, a width, a depth: a whole number that cannot be 0
+MAX_SIZE = 65_536  # of a whole number that cannot be 0, such as a batch size
+MAX_WIDTH, MAX_DEPTH = 4096, 32  # of fully connected layers, whose memory is their product
 MAX_COUNT = 10**12  # of any other whole number, such as a step
 MAX_JSON_DEPTH = 32
 
