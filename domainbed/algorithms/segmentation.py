@@ -106,6 +106,8 @@ class DANN_UNet(UNet):
         # 0 is the last stage, and -1 the decoder's first.
         "lz": Hparam(-1, choice(*range(1, 10)), minimum=-1),
         "lambda_max": Hparam(0.1, power(10, -2.5, 0)),
+        # The share of the steps before the first epoch. An earlier push leads the U-Net astray.
+        "lambda_delay": Hparam(0.5, below=1, former=0.0),
         "n_epochs": Hparam(100, minimum=1),
         "lambda_start_epoch": Hparam(0, choice(0, 10, 30)),
         # Its own rate: with no normalisation, larger steps kill the classifier's units.
@@ -133,9 +135,10 @@ class DANN_UNet(UNet):
         )
 
     def reversal_strength(self) -> Tensor:
-        """The run's steps are cut into `n_epochs` equal epochs, and lambda is set for each."""
+        """The steps after the delay are cut into `n_epochs` equal epochs, each with its lambda."""
         epochs, start = self.hparams["n_epochs"], self.hparams["lambda_start_epoch"]
-        epoch = self.steps_taken * epochs // self.total_steps
+        delay = int(self.hparams["lambda_delay"] * self.total_steps)
+        epoch = (self.steps_taken - delay) * epochs // (self.total_steps - delay)
         return (self.hparams["lambda_max"] * (epoch - start) / (epochs - start)).clamp(min=0)
 
     def objective(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] = ()) -> Terms:

@@ -65,34 +65,23 @@ class Segmenter(nn.Module):
         one_piece = self.hparams["one_piece_organs"] or []
         return remove_islands(classes, [list(self.organs).index(name) + 1 for name in one_piece])
 
-    def probabilities(self, voxels: np.ndarray, mirror: bool = False) -> Tensor:
-        """[class, z, y, x] for a preprocessed volume. In float16, which halves the memory.
-
-        `mirror` averages with the prediction for the scan's left-right mirror image, unless the
-        organs have sides. No other flip gives an anatomy that the network has met.
-        """
-        volume = torch.tensor(voxels)
-        probabilities = self._slide_window(volume)
-        if mirror and self.can_mirror:
-            probabilities.lerp_(self._slide_window(volume.flip(-1)).flip(-1), 0.5)
-        return probabilities
-
     @torch.no_grad()
-    def _slide_window(self, volume: Tensor) -> Tensor:
+    def probabilities(self, voxels: np.ndarray) -> Tensor:
+        """[class, z, y, x] for a preprocessed volume. In float16, which halves the memory."""
         from monai.inferers.utils import sliding_window_inference  # takes seconds to import
 
         patch = self.hparams["patch_size"][::-1]
         weights = next(self.parameters())
         device = weights.device
         result = sliding_window_inference(
-            volume[None],
+            torch.tensor(voxels)[None],
             patch,
             max(_VOXELS_PER_BATCH // math.prod(patch), 1),
             lambda patches: self.algorithm.predict(patches.to(weights.dtype)).softmax(1).half(),
             overlap=_OVERLAP,
             mode="gaussian",
             sw_device=device,
-            device=device if volume[0].numel() < 64 * _VOXELS_PER_BATCH else "cpu",
+            device=device if voxels[0].size < 64 * _VOXELS_PER_BATCH else "cpu",
         )
         assert isinstance(result, Tensor)
         return result[0]

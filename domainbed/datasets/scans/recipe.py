@@ -47,6 +47,7 @@ PRESETS = {
         "lr": 1e-4,
         "cosine_decay": False,
         "lz": 9,
+        "lambda_delay": 0.0,
         "domain_width": 32,
         "domain_lr": 1e-4,
         "normalisation": "zscore",

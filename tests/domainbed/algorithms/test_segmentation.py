@@ -17,7 +17,8 @@ PAPER = {"unet_levels": 6, "unet_norm": "none", "unet_anisotropic": False}
 
 def build(patch=(8, 8, 8), classes=3, steps=10, **hparams):
     small = {"unet_levels": 2, "unet_width": 2, "domain_width": 4, "spacing": [1, 1, 1]}
-    hparams = default_hparams("DANN_UNet", "Volumes") | small | hparams
+    plain_adversary = {"lz": 0, "lambda_delay": 0}
+    hparams = default_hparams("DANN_UNet", "Volumes") | small | plain_adversary | hparams
     algorithm = DANN_UNet((1, *patch), classes, 1, hparams)
     algorithm.total_steps = steps
     return algorithm
@@ -52,6 +53,17 @@ def test_lambda_is_set_for_each_epoch_and_ramps_from_the_start_epoch():
     algorithm = build(lambda_max=0.6, n_epochs=5, lambda_start_epoch=2)
     used = [algorithm.update(*batch())["lambda"] for _ in range(10)]
     assert used == pytest.approx([0, 0, 0, 0, 0, 0, 0.2, 0.2, 0.4, 0.4])
+
+
+def test_the_epochs_begin_after_the_delay():
+    algorithm = build(lambda_max=1.0, n_epochs=5, lambda_delay=0.5)
+    used = [algorithm.update(*batch())["lambda"] for _ in range(10)]
+    assert used == pytest.approx([0, 0, 0, 0, 0, 0, 0.2, 0.4, 0.6, 0.8])
+
+
+def test_by_default_the_adversary_reads_the_decoders_first_stage():
+    lz = default_hparams("DANN_UNet", "Volumes")["lz"]
+    assert build(unet_levels=3, lz=lz).stage == 4
 
 
 @pytest.mark.parametrize("norm", NORMS)

@@ -69,10 +69,7 @@ def test_organs_with_sides_are_never_mirrored(
     for domain in ("ct", "cbct"):
         edit_all(scans / domain / "labels", lambda _: mask)
     run = prepare_run(tmp_path / "run", **with_hparams(on_scans, organs=[name])).start()
-    voxels = np.random.default_rng(0).normal(size=(1, 8, 16, 16)).astype(np.float16)
-    plain, flipped = (run.segmenter.probabilities(v) for v in (voxels, voxels[..., ::-1].copy()))
-    expected = (plain + flipped.flip(-1)) / 2 if is_mirrored else plain
-    torch.testing.assert_close(run.segmenter.probabilities(voxels, mirror=True), expected)
+    assert run.segmenter.can_mirror == is_mirrored
 
 
 def test_names_of_sides():
