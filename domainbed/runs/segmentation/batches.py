@@ -13,7 +13,7 @@ from domainbed.core.seeds import seed_hash
 from domainbed.datasets.scans.patches import Patchable, PatchSampler
 from domainbed.hyperparameters import Hparams
 from domainbed.runs.segmentation.inputs import PatchInputs
-from domainbed.runs.segmentation.self_training import SelfTraining
+from domainbed.runs.segmentation.self_training import SelfTraining, pseudo_batch_size
 
 
 @dataclass
@@ -35,8 +35,8 @@ class Batches:
         arrays = sampler.draw(self.sources, count, random, labelled=True)
         if self.unlabelled:
             arrays += sampler.draw(self.unlabelled, count, random, labelled=False)
-        if self.self_training and (domains := self.self_training.domains_at(step)):
-            arrays += sampler.draw(domains, count, random, labelled=True)
+        if self.self_training and (cases := self.self_training.cases_at(step)):
+            arrays += sampler.draw([cases], pseudo_batch_size(self.hparams), random, labelled=True)
         return arrays
 
     def prepare(self, *batch: Tensor) -> tuple[Minibatches, list[Tensor] | None]:

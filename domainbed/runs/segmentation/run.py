@@ -12,6 +12,7 @@ from domainbed.algorithms import MBDG_UNet
 from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.config import TrainConfig
+from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
 from domainbed.core.metrics import DICE, HD95, SURFACE_DICE
 from domainbed.core.progress import progress_bar
@@ -32,7 +33,7 @@ from domainbed.runs.segmentation.batches import Batches, sample_patches
 from domainbed.runs.segmentation.data import ScanData
 from domainbed.runs.segmentation.inputs import PatchInputs
 from domainbed.runs.segmentation.scoring import quick_dice, rows_of, save_contours, score_cases
-from domainbed.runs.segmentation.self_training import SelfTraining
+from domainbed.runs.segmentation.self_training import SelfTraining, pseudo_batch_size
 from domainbed.runs.translation import RunTranslator
 from domainbed.translators import Context
 
@@ -72,6 +73,8 @@ class SegmentationRun(Run[TrainConfig]):
         )
         if config.selection == "translated":
             raise UserError("--selection translated is for classifiers")
+        if self.hparams["self_training"]:
+            world().local_size(pseudo_batch_size(self.hparams), "half of batch_size")
         self.steps, self.checkpoint_freq = config.schedule
         self.selection = str(config.selection)
 
@@ -105,7 +108,8 @@ class SegmentationRun(Run[TrainConfig]):
         targets = list(self._prepared(splits.adaptation).values()) if self.config.adapts else []
         unlabelled = targets if super().can_adapt(self.config) else []
         if hparams["self_training"]:
-            self.self_training = SelfTraining(self.segmenter, targets, self.steps)
+            cases = [case for domain in targets for case in domain]
+            self.self_training = SelfTraining(self.segmenter, cases, self.steps)
         self.batches = Batches(hparams, self.seed, inputs, sources, unlabelled, self.self_training)
         self._scored = {
             "out": self._prepared(splits.validation),

@@ -11,24 +11,28 @@ from torch import Tensor
 from domainbed.core.distributed import world
 from domainbed.datasets.scans.patches import Patchable
 from domainbed.datasets.scans.pseudo_labels import PseudoLabelledCase, pseudo_label
+from domainbed.hyperparameters import Hparams
 from domainbed.models.segmenter import Segmenter
 
 _ROUNDS = 3
 
 
+def pseudo_batch_size(hparams: Hparams) -> int:
+    """Half that of the sources. With more, the model learns its own mistakes."""
+    return math.ceil(hparams["batch_size"] / 2)
+
+
 class SelfTraining:
     """A checkpoint holds the weights that made the labels, which are smaller than the labels."""
 
-    def __init__(
-        self, segmenter: Segmenter, domains: Sequence[Sequence[Patchable]], steps: int
-    ) -> None:
-        self._segmenter, self._unlabelled = segmenter, domains
+    def __init__(self, segmenter: Segmenter, cases: Sequence[Patchable], steps: int) -> None:
+        self._segmenter, self._unlabelled = segmenter, cases
         self._relabel_at = {steps * (_ROUNDS + done) // (2 * _ROUNDS) for done in range(_ROUNDS)}
         self._teacher: dict[str, Tensor] | None = None
-        self._labelled: list[list[PseudoLabelledCase]] = []
+        self._labelled: list[PseudoLabelledCase] = []
 
-    def domains_at(self, step: int) -> list[list[PseudoLabelledCase]]:
-        """The cases to learn from at this step, by domain. None in the first half."""
+    def cases_at(self, step: int) -> list[PseudoLabelledCase]:
+        """The cases to learn from at this step: the most confident ones, and none at first."""
         if step in self._relabel_at:
             self._teacher = self._weights()
             self._relabel()
@@ -49,15 +53,13 @@ class SelfTraining:
         return {name: value.cpu().clone() for name, value in self._segmenter.state_dict().items()}
 
     def _relabel(self) -> None:
-        """Each domain keeps its own most confident cases, or the hardest would be left out."""
         self._segmenter.eval()
         with torch.compiler.set_stance("force_eager"):
-            labelled = [world().map(cases, self._label) for cases in self._unlabelled]
+            cases = world().map(self._unlabelled, self._label)
         self._segmenter.train()
-        share, self._labelled = self._segmenter.hparams["self_training_cases"], []
-        for cases in labelled:
-            cases.sort(key=attrgetter("confidence"), reverse=True)
-            self._labelled.append(cases[: math.ceil(share * len(cases))])
+        cases.sort(key=attrgetter("confidence"), reverse=True)
+        share = self._segmenter.hparams["self_training_cases"]
+        self._labelled = cases[: math.ceil(share * len(cases))]
 
     def _label(self, case: Patchable) -> PseudoLabelledCase:
         segmenter = self._segmenter

@@ -121,8 +121,8 @@ def test_self_training_adds_the_most_confident_targets_in_the_second_half(on_sca
     run = prepare_run(tmp_path / "run", **flags).start()
     assert [len(run.prepare(*run.fetch(step))[0]) for step in (0, 5, 6, 7)] == [1, 1, 2, 2]
     training = run.self_training
-    everyone = sorted(training._label(case).confidence for case in training._unlabelled[0])
-    assert [case.confidence for case in training.domains_at(7)[0]] == everyone[:1:-1]
+    everyone = sorted(training._label(case).confidence for case in training._unlabelled)
+    assert [case.confidence for case in training.cases_at(7)] == everyone[:1:-1]
 
 
 @pytest.mark.parametrize("algorithm", ["UNet", "DANN_UNet"])
