@@ -16,7 +16,16 @@ from domainbed.algorithms.descent import make_optimizer, minimise, optimisation_
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Alternating
 from domainbed.core.distributed import world
-from domainbed.hyperparameters import Hparam, Hparams, choice, one_of, power, uniform
+from domainbed.hyperparameters import (
+    MAX_DEPTH,
+    MAX_WIDTH,
+    Hparam,
+    Hparams,
+    choice,
+    one_of,
+    power,
+    uniform,
+)
 
 
 def domain_discriminator(num_features: int, num_domains: int, hparams: Hparams) -> nn.Module:
@@ -38,8 +47,8 @@ class DANN(Alternating, FeatureClassifier):
         "d_steps_per_g_step": Hparam(1, power(2, 0, 3), minimum=1),
         "grad_penalty": Hparam(0.0, power(10, -2, 1)),
         "beta1": Hparam(0.5, choice(0, 0.5), below=1),
-        "mlp_width": Hparam(256, power(2, 6, 10), minimum=1),
-        "mlp_depth": Hparam(3, choice(3, 4, 5), minimum=2),
+        "mlp_width": Hparam(256, power(2, 6, 10), minimum=1, maximum=MAX_WIDTH),
+        "mlp_depth": Hparam(3, choice(3, 4, 5), minimum=2, maximum=MAX_DEPTH),
         "mlp_dropout": Hparam(0.0, choice(0, 0.1, 0.5), below=1),
     }
     UNUSED_HPARAMS = ("lr", "weight_decay")
@@ -134,7 +143,7 @@ class URM(ERM):
         "urm_adv_lambda": Hparam(0.1, uniform(0, 0.2)),
         "urm_discriminator_label_smoothing": Hparam(0.0, maximum=0.5),
         "urm_discriminator_optimizer": Hparam("adam", form=one_of("adam", "sgd")),
-        "urm_discriminator_hidden_layers": Hparam(1, choice(1, 2, 3)),
+        "urm_discriminator_hidden_layers": Hparam(1, choice(1, 2, 3), maximum=MAX_DEPTH),
         "urm_generator_output": Hparam("tanh", choice("tanh", "relu"), form=one_of(*OUTPUTS)),
         "urm_discriminator_lr": Hparam(5e-5, power(10, -6, -4.5), above=0),
     }

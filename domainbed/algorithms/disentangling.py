@@ -16,7 +16,7 @@ from domainbed.algorithms.descent import make_optimizer, minimise
 from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.algorithms.scheduled import Alternating
 from domainbed.core.distributed import world
-from domainbed.hyperparameters import Hparam, Hparams, choice, power
+from domainbed.hyperparameters import MAX_DEPTH, Hparam, Hparams, choice, power
 
 
 def _content_and_style(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,7 +104,7 @@ class ADRMX(Alternating):
         "rmxd_lambda": Hparam(1.0),
         "d_steps_per_g_step": Hparam(2, minimum=1),
         "beta1": Hparam(0.5, below=1),
-        "mlp_depth": Hparam(9, choice(8, 9, 10), minimum=2),
+        "mlp_depth": Hparam(9, choice(8, 9, 10), minimum=2, maximum=MAX_DEPTH),
         "lr": Hparam(3e-5, choice(2e-5, 3e-5, 4e-5, 5e-5), above=0),
     }
     UNUSED_HPARAMS = ("weight_decay", "nonlinear_classifier")

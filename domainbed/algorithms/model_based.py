@@ -17,7 +17,7 @@ from domainbed.algorithms.registry import capturable, distributable, register
 from domainbed.hyperparameters import Hparam, uniform
 from domainbed.networks.batch_norm import live_batch_norms
 
-_DIVERGENCE = {"mbdg_num_translations": Hparam(1, minimum=1)}
+_DIVERGENCE = {"mbdg_num_translations": Hparam(1, minimum=1, maximum=64)}
 # ERM's default step on PACS. A step with more activations than that is taken in pieces.
 _PIXELS_AT_ONCE = 96 * 224**2
 

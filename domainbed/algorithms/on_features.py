@@ -11,7 +11,7 @@ from domainbed.algorithms.invariance import IB_ERM
 from domainbed.algorithms.miro import MIRO
 from domainbed.algorithms.transfer import TRM, Transfer
 from domainbed.core.errors import UserError
-from domainbed.hyperparameters import Hparam, Hparams, power
+from domainbed.hyperparameters import MAX_WIDTH, Hparam, Hparams, power
 
 # Their penalties act only on features. With no layer to train there, they would be ERM.
 _SHAPE_FEATURES = (Aligning, DANN, URM, CAD, SagNet, ADRMX, IB_ERM, Transfer, TRM)
@@ -32,7 +32,7 @@ def frozen_declarations(algorithm: type, declared: dict[str, Hparam]) -> dict[st
     """The hyperparameters that a frozen backbone adds, or gives other defaults."""
     adapter_width = _ADAPTER_WIDTH if issubclass(algorithm, _SHAPE_FEATURES) else 0
     return {
-        "adapter_width": Hparam(adapter_width, maximum=65_536),
+        "adapter_width": Hparam(adapter_width, maximum=MAX_WIDTH),
         "translated_views": Hparam(1, minimum=1, maximum=64),
         **{name: _RATE for name in _RATES if name in declared},
         **{

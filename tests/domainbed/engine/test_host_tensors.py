@@ -9,6 +9,7 @@ from domainbed.core.catalog import SEGMENTERS
 from domainbed.runs.munit.run import MunitRun
 from domainbed.runs.munit.training import MunitTraining
 from domainbed.translators import KINDS
+from mbdg_wilds.stand_in import write_camelyon17
 from munit import load_config
 from tests.helpers import CLASSIFIERS, prepare_run, prepare_wilds, with_hparams
 from tests.host_tensors import assert_no_host_tensors, no_host_tensors
@@ -69,6 +70,6 @@ def test_each_segmenter(on_scans, tmp_path, name, patch):
 
 @pytest.mark.parametrize("flags", [{"stain_jitter": 0.1, "lr_decay": 0.9}, {"train_alg": "CORAL"}])
 def test_the_wilds_trainer(tmp_path, flags):
-    assert_no_host_tensors(
-        prepare_wilds(tmp_path, dataset="camelyon17", stand_in=True, **flags).start(), [0]
-    )
+    write_camelyon17(tmp_path / "data", patches=250)
+    flags = flags | {"dataset": "camelyon17", "data_root": tmp_path / "data"}
+    assert_no_host_tensors(prepare_wilds(tmp_path / "run", **flags).start(), [0])
