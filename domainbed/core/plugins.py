@@ -10,6 +10,8 @@ from domainbed.core.names import require_name
 
 Base = TypeVar("Base")
 
+OUR_PACKAGES = ("domainbed", "mbdg_wilds")
+
 
 def proper_name(given: Any, package: ModuleType, listed: Sequence[str], kind: str) -> Any:
     """As in DomainBed, a class that a script has put into the package counts too.
@@ -81,4 +83,4 @@ def _import(module_name: str, kind: str) -> ModuleType:
 
 
 def is_outside(found: type) -> bool:
-    return found.__module__.partition(".")[0] != "domainbed"
+    return found.__module__.partition(".")[0] not in OUR_PACKAGES
