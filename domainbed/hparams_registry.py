@@ -21,7 +21,7 @@ from domainbed.core.names import find_name, nearest_name, require_name
 from domainbed.core.plugins import is_outside
 from domainbed.core.seeds import seed_hash
 from domainbed.datasets import MultipleDomainDataset, get_dataset_class
-from domainbed.hyperparameters import Form, Hparam, Hparams, choice, one_of
+from domainbed.hyperparameters import MAX_DEPTH, MAX_WIDTH, Form, Hparam, Hparams, choice, one_of
 from domainbed.translators.munit import Munit
 from domainbed.translators.munit_paths import default_config_path, default_model_folder
 
@@ -35,7 +35,7 @@ _CLASSIFIERS = {
     "momentum": Hparam(0.9, below=1),
     "backbone": Hparam(None),
     "pretrained": Hparam(True, is_condition=True),
-    "lora_rank": Hparam(0, is_condition=True),
+    "lora_rank": Hparam(0, maximum=1024, is_condition=True),
     "fit_patches": Hparam(True, former=False),
     "freeze_bn": Hparam(True),
     "resnet18": Hparam(False),
@@ -45,9 +45,9 @@ _CLASSIFIERS = {
     "dinov2": Hparam(False),
     "vit_attn_tune": Hparam(False),
     "vit_dropout": Hparam(0.0, choice(0, 0.1, 0.5), below=1),
-    "cnn_width": Hparam(64, minimum=8, multiple_of=8, is_condition=True),
-    "mlp_width": Hparam(256, minimum=1),
-    "mlp_depth": Hparam(3, minimum=2),
+    "cnn_width": Hparam(64, minimum=8, maximum=1024, multiple_of=8, is_condition=True),
+    "mlp_width": Hparam(256, minimum=1, maximum=MAX_WIDTH),
+    "mlp_depth": Hparam(3, minimum=2, maximum=MAX_DEPTH),
     "mlp_dropout": Hparam(0.0, below=1),
     # Only ERMPlusPlus reads these two, but DomainBed gives them to every algorithm.
     "lars": Hparam(False),
@@ -138,11 +138,15 @@ def random_hparams(
 
 
 def checked_hparams(
-    algorithm: Any, dataset: Any, given: Mapping[str, Any], with_translator: bool = False
+    algorithm: Any,
+    dataset: Any,
+    given: Mapping[str, Any],
+    with_translator: bool = False,
+    further: Declarations | None = None,
 ) -> Hparams:
-    """The user's values under their proper names and types."""
+    """The user's values under their proper names and types. A run may declare `further` ones."""
     chosen = _choices(given)
-    declared = declared_hparams(algorithm, dataset, (), chosen, with_translator)
+    declared = declared_hparams(algorithm, dataset, (), chosen, with_translator) | (further or {})
     _refuse_idle_settings(given, declared, dataset)
     classes = get_algorithm_class(algorithm), get_dataset_class(dataset)
     checked = checked_values(declared, given, classes)

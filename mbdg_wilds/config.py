@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from domainbed.config import Role, RunConfig, flag, readers
-from domainbed.config.readers import number, positive, switch, text
+from domainbed.config.readers import number, path, positive, switch, text
 from domainbed.core.errors import UserError
 from mbdg_wilds.recipes import RECIPES
 
@@ -42,7 +42,7 @@ class WildsConfig(RunConfig):
     )
     data_dir: str | None = flag(
         None,
-        text,
+        path,
         "the folder that holds camelyon17_v1.0 or fmow_v1.1",
         Role.PLACE,
         spellings=("--data-root", "--data_dir"),
@@ -110,10 +110,10 @@ class WildsConfig(RunConfig):
     weight_decay: float | None = flag(None, number, "default: 0.01 or 0")
 
     model_path: str | None = flag(
-        None, text, "a MUNIT checkpoint (default: train one on the training split)", Role.PLACE
+        None, path, "a MUNIT checkpoint (default: train one on the training split)", Role.PLACE
     )
     munit_config_path: str | None = flag(
-        None, text, "its config, or the config to train one with", Role.PLACE
+        None, path, "its config, or the config to train one with", Role.PLACE
     )
     translator_only: bool = flag(False, switch, "stop once the translator is in the cache")
     delta_dim: int | None = flag(None, positive, "the style code's length; checked against MUNIT's")
@@ -132,13 +132,13 @@ class WildsConfig(RunConfig):
 
     output_dir: str = flag(
         "results",
-        text,
+        path,
         "the run's folder (default: results)",
         Role.PLACE,
         spellings=("--results-path", "--output_dir"),
     )
     logging_root: str | None = flag(
-        None, text, "a folder for a second copy of out.txt and err.txt", Role.PLACE
+        None, path, "a folder for a second copy of out.txt and err.txt", Role.PLACE
     )
     log_interval: int = flag(100, positive, "steps between lines of progress", Role.EXECUTION)
     half_prec: bool = flag(False, switch, "bf16, which is the default on a GPU", Role.EXECUTION)

@@ -59,14 +59,22 @@ def resolve(config: WildsConfig) -> WildsConfig:
 
 
 def declared_hparams(config: WildsConfig, chosen: Hparams) -> Declarations:
-    declared = hparams_registry.declared_hparams(config.algorithm, WILDS, (), chosen)
-    if config.stain_jitter:
-        declared["stain_white"] = Stain.HPARAMS["stain_white"]
-    return declared
+    return hparams_registry.declared_hparams(config.algorithm, WILDS, (), chosen) | _own(config)
+
+
+def _own(config: WildsConfig) -> Declarations:
+    return {"stain_white": Stain.HPARAMS["stain_white"]} if config.stain_jitter else {}
 
 
 def _with_all_hparams(config: WildsConfig, stored: StoredRun | None) -> WildsConfig:
-    user_hparams = hparams_registry.checked_hparams(config.algorithm, WILDS, config.hparams)
+    user_hparams = hparams_registry.checked_hparams(
+        config.algorithm, WILDS, config.hparams, further=_own(config)
+    )
+    if config.stain_jitter and user_hparams.get("freeze_backbone"):
+        raise UserError(
+            "--stain-jitter cannot act on a frozen backbone, which sees an image once; use "
+            '"translator": "stain" with "translated_fraction"'
+        )
     if clashes := sorted(user_hparams.keys() & {*_NOT_HPARAMS, *_HPARAM_BY_FLAG.values()}):
         raise UserError(f"{clashes[0]} cannot be set through --hparams here; see --help")
     declared = declared_hparams(config, (stored.kept_choices() if stored else {}) | user_hparams)

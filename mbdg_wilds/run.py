@@ -12,6 +12,7 @@ from domainbed.algorithms import ERM, ModelBased
 from domainbed.algorithms.adversarial import DANN
 from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.descent import optimizers_of, scale_learning_rates
+from domainbed.core.code_digest import steady_digests
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError, as_user_errors
 from domainbed.core.files import write_text
@@ -51,7 +52,7 @@ def train(config: WildsConfig) -> dict[str, Any]:
         config.eager, config.deterministic, config.dist_backend, config.device
     )
     second_copy = config.logging_root and transcript(Path(config.logging_root).expanduser())
-    with as_user_errors(), started as runtime:
+    with as_user_errors(), steady_digests(), started as runtime:
         run = prepare_run(config, runtime)
         with second_copy or nullcontext():
             return run.obtain_translator() if config.translator_only else run.execute()

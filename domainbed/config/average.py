@@ -10,13 +10,13 @@ from domainbed.config.base import Config, flag
 class AverageConfig(Config):
     run_dirs: tuple[str, ...] = flag(
         (),
-        readers.several(readers.text),
+        readers.several(readers.path),
         "two or more runs of classifiers that share a start",
         nargs="+",
         metavar="RUN",
         required=True,
     )
-    output_dir: str = flag("", readers.text, "a new folder for the average", required=True)
+    output_dir: str = flag("", readers.path, "a new folder for the average", required=True)
     weights: str = flag(
         "selected",
         readers.one_of("selected", "last"),

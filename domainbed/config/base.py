@@ -4,6 +4,7 @@ The command line, a YAML file, a sweep's job and Python all go through `Config.f
 """
 
 import enum
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -78,6 +79,8 @@ class Config:
         """Values are text, or of Python's types. None stands for a flag that is left out."""
         values = dict(values)
         path = values.pop(FILE_FLAG, None) if cls.takes_a_file() else None
+        if not isinstance(path, str | os.PathLike | None):
+            raise UserError(f"--{FILE_FLAG}: expected the path of a YAML file, not {path!r}")
         given = cls._read(values)
         if path is not None:
             given = _laid_over(cls._read(_read_file(Path(path).expanduser())), given)

@@ -11,7 +11,7 @@ from domainbed.config.shared import DataConfig, ExecutionConfig
 class MunitConfig(ExecutionConfig, DataConfig):
     config: str | None = flag(
         None,
-        readers.text,
+        readers.path,
         "MUNIT's YAML file, or a shipped one: small, 96px or 224px (default: by image size)",
     )
     steps: int | None = flag(
@@ -27,7 +27,7 @@ class MunitConfig(ExecutionConfig, DataConfig):
     )
     output_dir: str | None = flag(
         None,
-        readers.text,
+        readers.path,
         "where to write the translator (default: the cache, where train looks for it)",
         Role.PLACE,
         spellings=("--output_dir", "--output_path"),

@@ -21,22 +21,30 @@ class ScanConfig(ExecutionConfig):
         nargs="+",
         metavar="MM",
     )
+    pixel_range: tuple[str, ...] = flag(
+        (),
+        readers.several(str),
+        "for pictures of more than 8 bits: LOW HIGH, each_image, or model to insist on the "
+        "model's own range, which is the default",
+        nargs="+",
+        metavar="VALUE",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictConfig(ScanConfig):
     run_dir: tuple[str, ...] = flag(
         (),
-        readers.several(readers.text),
+        readers.several(readers.path),
         "the --output_dir of a run of train, or a model file; for scans, several make an ensemble",
         required=True,
         nargs="+",
     )
     input: str = flag(
-        "", readers.text, "a scan, a DICOM folder, an image, or a folder of these", required=True
+        "", readers.path, "a scan, a DICOM folder, an image, or a folder of these", required=True
     )
     output: str = flag(
-        "", readers.text, "a folder for masks, or a .csv file for classes", required=True
+        "", readers.path, "a folder for masks, or a .csv file for classes", required=True
     )
     weights: str = flag(
         "selected",

@@ -16,7 +16,16 @@ _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": Fa
 def text(value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"expected text, not {value!r}")
+    if "\0" in str(value):
+        raise ValueError(f"{value!r} holds a null character")
     return str(value)
+
+
+def path(value: Any) -> str:
+    """As it was typed. Whoever opens it expands a leading ~."""
+    if os.path.expanduser(typed := text(value)).startswith("~"):
+        raise ValueError(f"there is no home folder for {typed}; write ~/NAME, or ./{typed}")
+    return typed
 
 
 def name_or_class(value: Any) -> str | type:

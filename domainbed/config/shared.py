@@ -37,7 +37,7 @@ class SourceConfig(Config):
     """Where the data is, and the hyperparameters, of which some say how it is read."""
 
     data_dir: str | None = flag(
-        None, readers.text, "the folder that holds the dataset, or a Manifest's file", Role.PLACE
+        None, readers.path, "the folder that holds the dataset, or a Manifest's file", Role.PLACE
     )
     dataset: Any = flag(
         None,
@@ -126,7 +126,7 @@ class RunConfig(ExecutionConfig, SourceConfig):
     )
     seed: int = flag(0, readers.seed, "seeds the weights, batches, augmentation and styles")
     output_dir: str = flag(
-        "train_output", readers.text, "the run's folder (default: train_output)", Role.PLACE
+        "train_output", readers.path, "the run's folder (default: train_output)", Role.PLACE
     )
     skip_model_save: bool = flag(False, readers.switch, "keep no weights")
     save_model_every_checkpoint: bool = flag(False, readers.switch, "keep model_stepN.pkl too")

@@ -41,7 +41,7 @@ class TrainConfig(RunConfig, DataConfig):
     )
     init_from: str | None = flag(
         None,
-        readers.text,
+        readers.path,
         "a classifier's run, whose selected weights this one starts from",
         Role.PLACE,
     )

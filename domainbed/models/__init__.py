@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from domainbed import hparams_registry
@@ -55,12 +56,13 @@ def load(run_dir: str | Path, weights: str = "selected") -> "Classifier | Segmen
     is_foreign = "format" not in content
     algorithm_class = get_algorithm_class(content["args"]["algorithm"])
     hparams = _former_hparams(algorithm_class) | content["model_hparams"]
-    algorithm = algorithm_class(
-        content["model_input_shape"],
-        content["model_num_classes"],
-        content["model_num_domains"],
-        hparams | {"pretrained": False},  # every weight is in the file
-    )
+    with torch.random.fork_rng(devices=[]):  # its first weights are random
+        algorithm = algorithm_class(
+            content["model_input_shape"],
+            content["model_num_classes"],
+            content["model_num_domains"],
+            hparams | {"pretrained": False},  # every weight is in the file
+        )
     stored = content["model_dict"]
     try:
         algorithm.load_state_dict(_fitted(stored, algorithm) if is_foreign else stored)

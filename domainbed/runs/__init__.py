@@ -5,6 +5,7 @@ from typing import Any
 
 from domainbed.algorithms import get_algorithm_class
 from domainbed.config import TrainConfig
+from domainbed.core.code_digest import steady_digests
 from domainbed.core.errors import as_user_errors
 from domainbed.engine.runtime import Runtime
 from domainbed.runs.base import Run
@@ -34,6 +35,7 @@ def prepare_run(config: TrainConfig, runtime: Runtime) -> Run[Any]:
 def train(config: TrainConfig) -> dict[str, Any]:
     with (
         as_user_errors(),
+        steady_digests(),
         Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
     ):
         return prepare_run(config, runtime).execute()

@@ -9,6 +9,7 @@ from domainbed.config import RunConfig
 from domainbed.core.code_digest import code_digest
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
+from domainbed.core.plugins import is_outside
 from domainbed.core.version import __version__
 from domainbed.engine.device import device_name
 from domainbed.engine.run_folder import Identity, RunFolder
@@ -18,7 +19,7 @@ from domainbed.hyperparameters import Hparams
 from domainbed.runs.stored import StoredRun, without_paths
 from domainbed.runs.translation import RunTranslator
 
-_OUR_PACKAGES = ("domainbed", "mbdg_wilds")
+_NOT_IN_VERSION_1 = ("code", "splits_fingerprint")
 
 
 def run_folder(
@@ -40,7 +41,7 @@ def run_folder(
                 f"{folder} holds results on other data than {config.data_dir or 'this'} "
                 f"(data_fingerprint is {was} there and {now} here); choose another folder"
             )
-        unrecorded = {"code": fingerprints["code"]}  # by version 1
+        unrecorded = {name: fingerprints.get(name) for name in _NOT_IN_VERSION_1}
         return unrecorded | stored.identity | {"hparams": stored.hparams(declared)}
 
     identity = {
@@ -59,7 +60,7 @@ def outside_code(
     digests = {
         f"the {part}'s code": code_digest(found)
         for part, found in (("algorithm", algorithm), ("dataset", dataset))
-        if found.__module__.partition(".")[0] not in _OUR_PACKAGES
+        if is_outside(found)
     }
     if translation and translation.code:
         digests["the translator's code"] = translation.code

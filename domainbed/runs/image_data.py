@@ -6,6 +6,7 @@ from typing import Any
 
 from domainbed.config import DataConfig
 from domainbed.core.errors import UserError
+from domainbed.core.files import short_digest
 from domainbed.datasets import MultipleDomainDataset, get_dataset_class
 from domainbed.datasets.outside import adopt
 from domainbed.datasets.splits import SplitDataset
@@ -47,6 +48,11 @@ class ImageData:
                     f"the domain {members.domain} cannot be split: its images belong to too few "
                     "groups, or are copies of each other; add data, or choose another --group_by"
                 )
+
+    def splits_fingerprint(self) -> str:
+        """An edit to a manifest's groups changes this, and leaves the data's fingerprint alone."""
+        splits = [*self.splits.in_splits, *self.splits.out_splits, *self.splits.uda_splits]
+        return short_digest(repr([split.items.tolist() for split in splits]).encode())
 
     def notes(self) -> list[str]:
         """Sentences that belong beside the run's scores."""

@@ -47,6 +47,10 @@ class StoredRun:
         stored, wanted = self.identity["args"], config.identity()
         return all(stored.get(name) == wanted[name] for name in ("algorithm", "dataset"))
 
+    @property
+    def steps(self) -> int:
+        return self.identity["args"]["steps"]
+
     def was_given(self, name: str) -> bool:
         return name in self.identity["given"]
 
@@ -70,7 +74,10 @@ class StoredRun:
     def hparams(self, declared: Declarations) -> Hparams:
         """With the former value of each one that is newer than the run."""
         former = {name: hparam.value_when_not_stored for name, hparam in declared.items()}
-        return without_paths(former) | self.identity["hparams"]
+        hparams = without_paths(former) | self.identity["hparams"]
+        if "swad" not in declared and not hparams.get("swad"):  # false is the same as left out
+            hparams.pop("swad", None)
+        return hparams
 
 
 def without_paths(hparams: Hparams) -> Hparams:

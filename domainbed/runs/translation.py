@@ -31,9 +31,9 @@ class RunTranslator:
         recipes = []
         for part in as_list(self._choice):
             if part != Munit.NAME:
-                translator = make_translator(part, context).to(runtime.device)
-                self._try(translator)
+                translator = make_translator(part, context).to(runtime.device).eval()
                 recipes.append(translator.recipe())
+                self._try(translator)
             elif munit is None:
                 Munit.check_fits(context)
         self.code = " ".join(recipe["code"] for recipe in recipes if "code" in recipe)

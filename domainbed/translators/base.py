@@ -97,4 +97,4 @@ class Translator(nn.Module):
 
     def images_digest(self) -> str | None:
         """Stands for whatever it took from a trial's images. None if it took nothing."""
-        return None
+        return code_digest(self) if is_outside(type(self)) else None  # all that it holds

@@ -23,6 +23,8 @@ class Function(Translator):
         self.name = qualified_name(function)
         if isinstance(function, type) or not callable(function):
             raise UserError(f"the translator {self.name} must be a function, or an object to call")
+        if isinstance(function, Translator):
+            raise UserError(f"give the translator {self.name} as its class, which the run builds")
         self._code = code_digest(function)
         self.is_capturable = getattr(function, "is_capturable", False)
         if isinstance(function, nn.Module):  # the run moves its copy to the device

@@ -1,5 +1,6 @@
 """Inputs from a frozen backbone: each image's features, and those of its translated views."""
 
+import hashlib
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 
 from domainbed.core.distributed import leader_only, world
 from domainbed.core.files import short_digest
+from domainbed.core.plugins import is_outside
 from domainbed.core.seeds import seed_hash
-from domainbed.datasets.base import to_pixels
+from domainbed.datasets.base import MultipleDomainDataset, to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.store import ImageStore
@@ -21,6 +23,13 @@ from domainbed.translators.randomness import FixedRandomness
 
 _VALIDATION_VIEW = "validation"
 _LEAST_BATCH_SIZE = 16  # a transformer's matrix products are slow on fewer images
+
+
+def _images_digest(dataset: MultipleDomainDataset, env: int) -> str:
+    """A user's subclass of a dataset may change the pixels, and keep the ids of their files."""
+    if is_outside(type(dataset)):
+        return hashlib.sha256(np.ascontiguousarray(dataset[env].images).data).hexdigest()
+    return short_digest(dataset[env].ids.tobytes())
 
 
 class FeatureInputs(Inputs):
@@ -70,9 +79,8 @@ class FeatureInputs(Inputs):
     def _features(self, split: Split, view: int | str | None) -> np.ndarray:
         """Of the images as they are, or of one translation of each."""
         dataset, env = self._data.dataset, split.env
-        images = short_digest(dataset[env].ids.tobytes())
-        key: list[object] = [images, dataset.range_key, dataset.input_range, self._backbone.digest]
-        key.append(str(self._runtime.autocast_dtype))
+        key: list[object] = [_images_digest(dataset, env), dataset.range_key, dataset.input_range]
+        key += [self._backbone.digest, str(self._runtime.autocast_dtype)]
         compute, is_per_image = partial(self._compute, env, None, None), True
         if view is not None:
             assert self._translator is not None

@@ -90,12 +90,15 @@ class ClassificationRun(ImageRun[TrainConfig]):
         if has_constant_rate(self.hparams) and not self.hparams.get("swad"):
             self.keeps_checkpoint = not self.config.skip_model_save
             stored = StoredRun.read(self.config)
-            if stored and stored.identity["args"].get("steps", self.steps) < self.steps:
+            if stored and stored.is_like(self.config) and stored.steps < self.steps:
                 self.extension = {"steps": self.steps}
 
     def fingerprints(self) -> dict[str, Any]:
         start = self.start_from.digest if self.start_from else None
-        return super().fingerprints() | {"the weights of init_from": start}
+        return super().fingerprints() | {
+            "splits_fingerprint": self.images.splits_fingerprint(),
+            "the weights of init_from": start,
+        }
 
     def _check_splits(self) -> None:
         data = self.images.splits

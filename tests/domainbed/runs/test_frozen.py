@@ -12,11 +12,13 @@ from PIL import Image
 
 import domainbed
 from benchmarks.inputs import switching_at
+from domainbed.datasets import ImageFolder
 from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.models.backbone import own_side
 from domainbed.runs.classification import feature_cache
 from domainbed.runs.classification.features import FeatureInputs
+from domainbed.translators import Translator
 from tests.helpers import (
     CLASSIFIERS,
     Killed,
@@ -189,3 +191,41 @@ def test_settings_that_cannot_work(frozen, tmp_path, algorithm, hparams, cause):
     assert cause in refusal(
         tmp_path / "run", **with_hparams(frozen, **hparams), algorithm=algorithm
     )
+
+
+class Inverted(ImageFolder):
+    def __init__(self, root, test_envs, hparams):
+        super().__init__(root, test_envs, hparams)
+        for domain in self.datasets:
+            domain.images = 255 - domain.images[:]
+
+
+def test_a_dataset_that_changes_its_files_pixels_has_its_own_features(frozen, computed, tmp_path):
+    prepare_run(tmp_path / "plain", **frozen).start()
+    count = len(computed)
+    prepare_run(tmp_path / "inverted", **frozen | {"dataset": f"{__name__}:Inverted"}).start()
+    assert len(computed) == 2 * count
+
+
+class TowardsTheMean(Translator):
+    """It takes from the training images, and does not say so."""
+
+    @classmethod
+    def build(cls, context):
+        translator = cls()
+        translator.mean = context.training_images(8).mean(0)
+        return translator
+
+    def forward(self, images, draws):
+        return (images + self.mean) / 2
+
+
+def test_views_from_a_users_class_carry_nothing_of_another_run(frozen, computed, tmp_path):
+    flags = with_hparams(frozen, translator=f"{__name__}:TowardsTheMean", translated_fraction=0.5)
+    prepare_run(tmp_path / "first", **flags).start()
+    computed.clear()
+    prepare_run(tmp_path / "again", **flags).start()
+    assert not computed
+    run = prepare_run(tmp_path / "other", **flags | {"test_envs": "east"}).start()
+    north = {item for env, item, _ in computed if env == 1}
+    assert north >= set(run.data.in_splits[1].items.tolist())
