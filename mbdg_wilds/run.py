@@ -84,7 +84,7 @@ class WildsRun(ImageRun[WildsConfig]):
                 if self.algorithm_class is DANN:
                     self.algorithm_class = WildsDANN
             self._plan_epochs()
-            self.build_classifier(len(self._parts))
+            self.build_classifier(len(self._parts), self._parts_per_batch)
 
     def declared_hparams(self) -> Declarations:
         return declared_hparams(self.config, dict(self.config.hparams))
