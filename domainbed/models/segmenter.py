@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.core.errors import UserError
-from domainbed.datasets.scans.geometry import likeliest_class
 from domainbed.datasets.scans.intensities import preprocess
-from domainbed.datasets.scans.islands import remove_islands
+from domainbed.datasets.scans.islands import classes_on_own_grid, remove_islands
 
 if TYPE_CHECKING:
     from domainbed.algorithms import Algorithm
@@ -28,6 +27,8 @@ class Segmenter(nn.Module):
         self.algorithm, self.step = algorithm, step
         self.hparams = algorithm.hparams
         self.organs: dict[str, int] = self.hparams["organs"]
+        names = self.hparams["one_piece_organs"] or []
+        self.one_piece = [list(self.organs).index(name) + 1 for name in names]
         self.num_channels: int = getattr(algorithm, "num_channels", 1)
         self.can_mirror: bool = self.hparams["organs_have_sides"] is False
         self.training_range: dict[str, Any] | None = None  # of a loaded model's training scans
@@ -43,7 +44,8 @@ class Segmenter(nn.Module):
     def classes(self, image: sitk.Image) -> np.ndarray:
         """0 for background, then 1, 2, ... in the order of `organs`."""
         voxels, grid = self.preprocess(image)
-        return self.classes_from(self.probabilities(voxels).cpu().numpy(), grid, image)
+        probabilities = self.probabilities(voxels).cpu().numpy()
+        return classes_on_own_grid(probabilities, self.one_piece, grid, image)
 
     def preprocess(self, image: sitk.Image) -> tuple[np.ndarray, sitk.Image]:
         """The voxels that the network reads, as [channel, z, y, x], and their grid."""
@@ -51,19 +53,13 @@ class Segmenter(nn.Module):
             raise UserError(f"the model takes {self.num_channels} channel(s), not {count}")
         return preprocess(image, self.hparams)
 
-    def classes_from(
-        self, probabilities: np.ndarray, grid: sitk.Image, image: sitk.Image
-    ) -> np.ndarray:
-        """From probabilities on the model's grid to classes on the scan's own."""
-        maps = (probability.astype(np.float32) for probability in probabilities)
-        return self.without_islands(likeliest_class(maps, grid, image))
-
     def classes_on_model_grid(self, voxels: np.ndarray) -> np.ndarray:
-        return self.without_islands(self.probabilities(voxels).max(0).indices.byte().cpu().numpy())
+        return self.cleaned(self.probabilities(voxels))
 
-    def without_islands(self, classes: np.ndarray) -> np.ndarray:
-        one_piece = self.hparams["one_piece_organs"] or []
-        return remove_islands(classes, [list(self.organs).index(name) + 1 for name in one_piece])
+    def cleaned(self, probabilities: Tensor) -> np.ndarray:
+        """The likeliest classes, without islands."""
+        highest, classes = probabilities.max(0)
+        return remove_islands(classes.byte().cpu().numpy(), self.one_piece, highest.cpu().numpy())
 
     @torch.no_grad()
     def probabilities(self, voxels: np.ndarray) -> Tensor:

@@ -1,24 +1,55 @@
 """Connected pieces of a mask, and the removal of stray ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
+from domainbed.datasets.scans.geometry import as_3d, likeliest_class, resample
 
-def largest_piece(mask: np.ndarray) -> np.ndarray:
-    """Voxels that touch only at a corner are joined."""
+_LEAST_DOUBT = 1e-3
+
+
+def main_piece(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The largest piece, or the heaviest. Voxels that touch only at a corner are joined."""
     pieces, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
     if count < 2:
         return mask
-    return pieces == np.bincount(pieces[mask]).argmax()
+    totals = np.bincount(pieces[mask], None if weights is None else weights[mask])
+    return pieces == totals.argmax()
 
 
-def remove_islands(classes: np.ndarray, organs: Iterable[int]) -> np.ndarray:
-    """A copy in which each of those classes keeps its largest piece, and the rest is background."""
+def remove_islands(
+    classes: np.ndarray, organs: Iterable[int], probability: np.ndarray | None = None
+) -> np.ndarray:
+    """A copy in which each of those classes keeps one piece, and the rest is background.
+
+    `probability` is that of each voxel's class. Sure voxels count for more, since a doubtful patch
+    of unfamiliar tissue can be larger than a small organ.
+    """
     cleaned, boxes = classes.copy(), dict(enumerate(ndimage.find_objects(classes), start=1))
     for organ in organs:
         if box := boxes.get(organ):
             mask = classes[box] == organ
-            cleaned[box][mask & ~largest_piece(mask)] = 0
+            evidence = None if probability is None else _evidence(probability[box])
+            cleaned[box][mask & ~main_piece(mask, evidence)] = 0
     return cleaned
+
+
+def _evidence(probability: np.ndarray) -> np.ndarray:
+    return -np.log((1 - probability.astype(np.float32)).clip(_LEAST_DOUBT))
+
+
+def classes_on_own_grid(
+    probabilities: np.ndarray, one_piece: Sequence[int], grid: sitk.Image, image: sitk.Image
+) -> np.ndarray:
+    """From probabilities on the model's grid to the scan's classes, without islands."""
+    classes = likeliest_class((own.astype(np.float32) for own in probabilities), grid, image)
+    if not one_piece:
+        return classes
+    highest = sitk.GetImageFromArray(probabilities.max(0).astype(np.float32))
+    highest.CopyInformation(grid)
+    highest = resample(highest, as_3d(image))
+    probability = sitk.GetArrayViewFromImage(highest).reshape(classes.shape)
+    return remove_islands(classes, one_piece, probability)

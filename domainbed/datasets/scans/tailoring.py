@@ -10,7 +10,7 @@ from domainbed.core.names import require_name
 from domainbed.core.progress import progress_bar
 from domainbed.datasets.scans.cases import Case, PreparedCase
 from domainbed.datasets.scans.intensities import has_range_of_ct
-from domainbed.datasets.scans.islands import largest_piece
+from domainbed.datasets.scans.islands import main_piece
 from domainbed.datasets.scans.recipe import ZSCORE_WITH_PADDING
 from domainbed.hyperparameters import Hparams
 
@@ -68,7 +68,7 @@ def _masks(cases: Sequence[PreparedCase], organ: int) -> Iterator[np.ndarray]:
 
 
 def _is_one_piece(cases: Sequence[PreparedCase], organ: int) -> bool:
-    shares = [largest_piece(mask).sum() / mask.sum() for mask in _masks(cases, organ)]
+    shares = [main_piece(mask).sum() / mask.sum() for mask in _masks(cases, organ)]
     return min(shares, default=0) >= _ONE_PIECE
 
 

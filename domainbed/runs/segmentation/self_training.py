@@ -63,6 +63,9 @@ class SelfTraining:
 
     def _label(self, case: Patchable) -> PseudoLabelledCase:
         segmenter = self._segmenter
-        probabilities = segmenter.probabilities(case.array("image")).cpu().numpy()
-        classes = segmenter.without_islands(probabilities.argmax(0).astype("uint8"))
-        return pseudo_label(case, probabilities, classes, segmenter.hparams["self_training_voxels"])
+        probabilities = segmenter.probabilities(case.array("image"))
+        classes, threshold = (
+            segmenter.cleaned(probabilities),
+            segmenter.hparams["self_training_voxels"],
+        )
+        return pseudo_label(case, probabilities.cpu().numpy(), classes, threshold)

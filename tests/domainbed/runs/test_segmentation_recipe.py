@@ -53,8 +53,8 @@ def test_an_organ_that_is_in_pieces_in_the_sources_keeps_its_islands(on_scans, s
     edit_all(scans / "ct/labels", cut_the_second_organ)
     run = prepare_run(tmp_path / "run", **with_hparams(on_scans, organs=["whole", "cut"])).start()
     assert run.hparams["one_piece_organs"] == ["whole"]
-    classes = np.uint8([[[1, 1, 0, 1, 2, 2, 0, 2]]])
-    assert run.segmenter.without_islands(classes).ravel().tolist() == [1, 1, 0, 0, 2, 2, 0, 2]
+    probabilities = torch.eye(3)[:, [1, 1, 0, 1, 2, 2, 0, 2]].view(3, 1, 1, 8)
+    assert run.segmenter.cleaned(probabilities).ravel().tolist() == [1, 1, 0, 0, 2, 2, 0, 2]
 
 
 @pytest.mark.parametrize(
