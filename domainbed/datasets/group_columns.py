@@ -8,8 +8,12 @@ from domainbed.datasets.groups import NO_GROUPS, group_key, groups_from_pattern
 
 Columns = Mapping[str, Sequence[str]]
 
+_PERSON_OR_SLIDE = "patient|participant|subject|case|slide"
+_IDENTIFIER = "u?u?id|identifier|barcode|name|number|num|no|nr|code|key"
 _GROUP_COLUMN = re.compile(
-    r"(id)?(patient|subject|group|case|slide)s?(u?u?id|identifier|name|number|num|no|nr|code|key)?"
+    rf"(id)?({_PERSON_OR_SLIDE}|group)s?({_IDENTIFIER})?"
+    rf"|(pat|pt|subj)({_IDENTIFIER})"
+    rf"|.*({_PERSON_OR_SLIDE})(submitter)?(u?u?id|identifier|barcode)"  # as anon_patient_id
 )
 
 

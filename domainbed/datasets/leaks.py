@@ -85,7 +85,7 @@ def separate(
         raise UserError(
             f"{len(shared_groups)} group(s) are in both a training and a held-out domain: "
             f"{first_few(list(shared_groups.values()))}. Pass --paired if that is intended; if "
-            "they only share a name, make the domain part of each group's name"
+            "they only share a name, make the domain part of it, or choose another --group_by"
         )
     shared_copies = sum(
         content in trained_contents for members in held_out for content in members.contents

@@ -85,6 +85,11 @@ def _rows(table: Table) -> Iterator[Row]:
             raise ValueError(f"line {line} has no {empty[0]}")
         if _CONTROL_CHARACTER.search("".join(values.values())):
             raise ValueError(f"line {line} has a control character, or a quote that is not closed")
+        if garbled := list(filter(table.is_garbled, values.values())):
+            raise ValueError(
+                f"line {line} has {garbled[0]!r}, so the file's encoding is not known; save it as "
+                "CSV UTF-8 or .xlsx"
+            )
         if all(value.casefold().lstrip("\ufeff") == name for name, value in values.items()):
             continue  # joined files repeat their header
         yield Row(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +11,15 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-
 MAX_BYTES = 500_000_000
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
-# Left to choose among all encodings, the library mistakes Excel's for its neighbours.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# What Cyrillic, Japanese and other code pages give, when they are read as the Western one.
+_GARBLED = re.compile(
+    r"[^\x00-\x7f\xa0À-ÿŒœ§°±µ\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}]"  # an odd symbol
+    r"|^\N{RIGHT SINGLE QUOTATION MARK}"
+    r"|[^\x00-\x7f]{3}|^[^\x00-\x7f]+$"  # accented letters only
+)
 _LOOKS_LIKE_A_PATH = re.compile(r"[/\\]|\.\w{2,5}$")
 
 Lines = Iterator[tuple[int, list[str]]]  # each row's line number and cells
@@ -25,6 +28,10 @@ Lines = Iterator[tuple[int, list[str]]]  # each row's line number and cells
 class Table(NamedTuple):
     header: list[str]
     rows: Lines
+    is_unicode: bool = True  # otherwise its encoding is taken to be Excel's Western one
+
+    def is_garbled(self, cell: str) -> bool:
+        return not self.is_unicode and bool(_GARBLED.search(cell))
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
@@ -35,12 +42,11 @@ def read_table(path: Path, columns: Sequence[str]) -> Table:
         raise ValueError("this format is not read; save it as .xlsx or .csv")
     if zipfile.is_zipfile(path):
         return _from_workbook(path, columns)
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10
-    ).best()
-    if decoded is None:
-        raise ValueError("its encoding is not read; save it as CSV UTF-8")
-    return _from_text(str(decoded), columns)
+    content = path.read_bytes()
+    try:
+        return _from_text(content.decode(json.detect_encoding(content)), columns)  # UTF-8, 16 or 32
+    except UnicodeDecodeError:
+        return _from_text(content.decode("cp1252", "replace"), columns)._replace(is_unicode=False)
 
 
 def _below_header(lines: Lines, columns: Sequence[str]) -> Table | None:
@@ -61,7 +67,7 @@ def _from_text(text: str, columns: Sequence[str]) -> Table:
             table = _below_header(_split(text, separator), columns)
             assert table is not None
             position = [name.casefold() for name in table.header].index(columns[0])
-            is_row = partial(_is_row, separator, position, len(columns))
+            is_row = partial(_is_row, separator, position, len(columns), len(table.header))
             return Table(table.header, _with_closed_quotes(table.rows, is_row))
     raise _no_header(columns)
 
@@ -77,11 +83,14 @@ def _split(text: str, separator: str) -> Lines:
         raise _unclosed_quote(line) from None
 
 
-def _is_row(separator: str, path_position: int, width: int, text: str) -> bool:
+def _is_row(separator: str, path_position: int, least: int, most: int, text: str) -> bool:
+    """`least` and `most` are the counts of cells that a row may have."""
     cells = text.split(separator)
-    if len(cells) < max(width, path_position + 1):
+    if len(cells) < max(least, path_position + 1):
         return False
-    return bool(_LOOKS_LIKE_A_PATH.search(cells[path_position].strip(' "')))
+    path = cells[path_position].strip(' "')
+    is_bare_name = len(cells) == most and len(path.split()) == 1  # as a DICOM file's may be
+    return is_bare_name or bool(_LOOKS_LIKE_A_PATH.search(path))
 
 
 def _with_closed_quotes(rows: Lines, is_row: Callable[[str], bool]) -> Lines:

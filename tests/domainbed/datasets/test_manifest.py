@@ -108,6 +108,29 @@ def test_accents_survive_excels_encodings(tree, text, encoding, name):
     assert set(Manifest.list_files(tree / "list.csv")[0].labels) == {name, "tall"}
 
 
+@pytest.mark.parametrize("name", ["≥5µm", "β1", "猫", "кошка"])
+def test_unicode_is_never_taken_for_a_code_page(tree, text, name):
+    (tree / "list.csv").write_bytes(text.replace(",flat,", f",{name},").encode())
+    assert set(Manifest.list_files(tree / "list.csv")[0].labels) == {name, "tall"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        *[("cp1251", "кошка"), ("cp1251", "да"), ("cp932", "猫"), ("cp932", "男")],
+        *[("gbk", "狗"), ("cp949", "개"), ("cp1250", "żółw"), ("mac_roman", "bénin")],
+    ],
+)
+def test_another_code_page_is_refused(tree, text, encoding, name):
+    with pytest.raises(UserError, match=r"line 2 has .* save it as CSV UTF-8"):
+        load(tree, text.replace(",flat,", f",{name},").encode(encoding))
+
+
+def test_a_quote_is_refused_that_swallows_names_without_a_suffix(tmp_path):
+    with pytest.raises(UserError, match="line 3 opens a quote"):
+        load(tmp_path, 'path,label,domain,remark\nIM1,x,a,\nIM2,y,b,"big\nIM3,x,b,\n')
+
+
 def with_column(text, name, cell):
     header, *rows = text.splitlines()
     return "\n".join([f"{header},{name}", *(f"{row},{cell(k)}" for k, row in enumerate(rows))])
@@ -151,7 +174,19 @@ def test_a_path_is_found_however_its_accents_are_composed(tree, text, on_disk, l
     assert load(tree, unicodedata.normalize(listed, text)).sizes() == [16, 16, 16]
 
 
-@pytest.mark.parametrize("name", ["Patient ID", "patient_id", "PatientID", "SLIDE", "Case no."])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Patient ID",
+        "patient_id",
+        "PatientID",
+        "SLIDE",
+        "Case no.",
+        "anon_patient_id",
+        "pat_id",
+        "bcr_patient_barcode",
+    ],
+)
 def test_a_column_of_groups_is_found_however_it_is_spelt(tree, text, name):
     dataset = load(tree, with_column(text, name, lambda k: f"P{k // 4}"))
     assert dataset.members(None)[0].groups[3:5] == ["P0", "P1"]
