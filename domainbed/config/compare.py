@@ -1,19 +1,11 @@
 """The flags of `compare`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from domainbed.config import readers
 from domainbed.config.base import Role, flag
-from domainbed.config.sweep import LaunchConfig, class_name
+from domainbed.config.sweep import LaunchConfig, as_in_train, class_name
 from domainbed.config.train import TrainConfig
-
-PASSED_TO_TRAIN = ("group_by", "paired", "copies", "device")
-
-
-def _as_in_train(name: str) -> Any:
-    own = TrainConfig.flags()[name]
-    return flag(own.default, own.read, own.help, own.role)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +16,7 @@ class CompareConfig(LaunchConfig):
         "as for train (default: ImageFolder, Manifest or Volumes, as --data_dir looks)",
         Role.SPLIT,
     )
-    group_by: str | None = _as_in_train("group_by")
-    paired: bool = _as_in_train("paired")
-    copies: str = _as_in_train("copies")
-    device: str | None = _as_in_train("device")
+    device: str | None = as_in_train("device")
     selection_metric: str | None = flag(
         None,
         TrainConfig.flags()["selection_metric"].read,

@@ -7,6 +7,7 @@ from typing import Any
 
 from domainbed.config import readers
 from domainbed.config.base import Config, Role, flag
+from domainbed.config.train import TrainConfig
 from domainbed.core.plugins import as_json_values, qualified_name
 
 COMMANDS = ("launch", "status", "delete_incomplete")
@@ -27,6 +28,11 @@ def _json_text(value: Any) -> str:
     """Text stays as it was typed: a job's folder is named after it."""
     hparams = readers.hparams(value)
     return value if isinstance(value, str) else json.dumps(as_json_values(hparams), sort_keys=True)
+
+
+def as_in_train(name: str) -> Any:
+    own = TrainConfig.flags()[name]
+    return flag(own.default, own.read, own.help, own.role)
 
 
 def _launcher(value: Any) -> Any:
@@ -52,6 +58,9 @@ class LaunchConfig(Config):
         None, _json_text, "passed to train", spellings=("--hparams",), metavar="JSON"
     )
     holdout_fraction: float = flag(0.2, readers.fraction, "passed to train")
+    group_by: str | None = as_in_train("group_by")
+    paired: bool = as_in_train("paired")
+    copies: str = as_in_train("copies")
 
     command_launcher: Any = flag(
         "local",
@@ -76,6 +85,12 @@ class LaunchConfig(Config):
     @property
     def root(self) -> str:
         return os.path.expanduser(self.output_dir)
+
+    def flags_for_jobs(self, *others: str) -> dict[str, Any]:
+        """Those for groups and copies, and `others`. A default stays out of the jobs' names."""
+        values, declared = self.values(), self.flags()
+        names = ("group_by", "paired", "copies", *others)
+        return {name: values[name] for name in names if values[name] != declared[name].default}
 
 
 @dataclass(frozen=True, kw_only=True)

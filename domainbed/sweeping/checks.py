@@ -43,7 +43,7 @@ def check_runs(jobs: Sequence[Job], root: str, run_here: bool) -> None:
 
     Jobs that have results are tried in their own folders, which refuse other data or code.
     """
-    started = {job.name for job in jobs if Path(root, job.name, "run.json").exists()}
+    started = {job.name for job in jobs if _has_our_results(Path(root, job.name))}
     jobs = sorted(jobs, key=lambda job: job.name not in started)
     on_this_cpu = run_here and not torch.cuda.is_available()
     with tempfile.TemporaryDirectory() as empty, Runtime.started(device="cpu") as runtime:
@@ -59,6 +59,11 @@ def check_runs(jobs: Sequence[Job], root: str, run_here: bool) -> None:
         for job in _covering(jobs, _choices_of_data_and_network):
             with redirect_stdout(io.StringIO()):
                 TRAINERS[job.module].prepare_run(config_of(job), runtime)
+
+
+def _has_our_results(folder: Path) -> bool:
+    """A job that failed before its first record takes any data, so it can vouch for no other."""
+    return (folder / "run.json").exists() and (folder / "results.jsonl").exists()
 
 
 def _with_munit_asked_for(job: Job) -> dict[str, object]:

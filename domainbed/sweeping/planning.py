@@ -38,6 +38,7 @@ def _shared_flags(config: SweepConfig) -> Flags:
         "holdout_fraction": config.holdout_fraction,
         "data_dir": config.data_dir,
         "task": config.task,
+        **config.flags_for_jobs(),
     }
     return flags | {name: value for name, value in optional.items() if value is not None}
 

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from domainbed.config.compare import PASSED_TO_TRAIN, CompareConfig
+from domainbed.config.compare import CompareConfig
 from domainbed.core.errors import UserError
 from domainbed.core.metrics import BALANCED_ACCURACY
 from domainbed.datasets.layout import dataset_by_layout
@@ -41,7 +41,8 @@ def plan_comparison(config: CompareConfig, on_gpu: bool) -> Plan:
     recipe = choose_recipe(dataset, on_gpu, given)
     methods = choose_methods(dataset, config.algorithms, recipe.hparams, given)
     refuse_too_many(config.n_trials * len(envs) * len(methods), "lower --n_trials")
-    shared = {"dataset": dataset, "data_dir": config.data_dir} | recipe.flags | _user_flags(config)
+    shared = {"dataset": dataset, "data_dir": config.data_dir} | recipe.flags
+    shared |= config.flags_for_jobs("device", "holdout_fraction", "steps", "selection_metric")
     first = _prepared(method_flags(shared, methods[0]) | {"test_envs": held_out[0]})
     if not first.test_keys():
         raise UserError(f"{names[envs[0]]} has no labels, so no method can be scored on it")
@@ -81,12 +82,6 @@ def _dataset(config: CompareConfig) -> str:
     if not (root := Path(config.data_dir).expanduser()).exists():
         raise UserError(f"--data_dir {config.data_dir} does not exist")
     return dataset_by_layout(root)
-
-
-def _user_flags(config: CompareConfig) -> Flags:
-    names = (*PASSED_TO_TRAIN, "holdout_fraction", "steps", "selection_metric")
-    values, declared = config.values(), config.flags()
-    return {name: values[name] for name in names if values[name] != declared[name].default}
 
 
 def _prepared(flags: Flags) -> Run[Any]:

@@ -1,6 +1,7 @@
 import json
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -107,3 +108,22 @@ def test_false_in_a_grid_turns_off_what_a_recipe_turns_on(tmp_path):
     flags = {"grid": tmp_path / "grid.yaml", "output_dir": tmp_path, "data_dir": "data"}
     (job,) = plan_jobs(SweepConfig.from_values(flags))
     assert "--no-pretrained" in job.argv(".")
+
+
+def test_the_remedies_for_leaks_can_be_given_to_a_sweep(launch, tree):
+    Image.open(tree / "west/flat/0.png").save(tree / "east/flat/9.png")
+    with pytest.raises(domainbed.UserError, match="--copies drop"):
+        launch()
+    (job,) = launch(copies="drop", group_by=r"\d", paired=True)
+    summary = json.loads(Path(job["folder"], "summary.json").read_text())
+    assert (summary["paired"], summary["copies_left_out"]) == (True, 1)
+
+
+def test_a_job_without_results_does_not_hide_that_the_data_has_changed(launch, tree):
+    first, _ = launch({"trial_seed": [0, 1]})
+    for path in Path(first["folder"]).iterdir():
+        if path.name != "run.json":
+            path.unlink()
+    Image.new("RGB", (20, 20)).save(tree / "east/flat/0.png")
+    with pytest.raises(domainbed.UserError, match="other data"):
+        launch({"trial_seed": [0, 1]})
