@@ -43,7 +43,10 @@ def check_images(dataset: type[ImageFiles], root: Path, group_by: str | None = N
     }
     sheet = [_samples(listing, reading) for listing in listings]
     table = _count_table(listings, classes, domains)
-    return Findings(table, sheet, {"Unreadable images": unreadable}, warnings)
+    faults = {"Unreadable images": unreadable}
+    unlabelled = [file for listing in listings for file in listing.unlabelled]
+    (faults if dataset.HAS_OWN_FILES else warnings)["Images in no class folder"] = unlabelled
+    return Findings(table, sheet, faults, warnings)
 
 
 def _read_facts(listing: Listing, reading: Reading, unreadable: list[str]) -> np.ndarray:
@@ -100,11 +103,11 @@ def _samples(listing: Listing, reading: Reading) -> SheetRow:
 
 
 def _ignored(listings: list[Listing]) -> list[str]:
-    """What is no picture, and pictures outside any class folder."""
-    read = {file for listing in listings for file in listing.files}
+    """What is no picture."""
+    pictures = {file for listing in listings for file in (*listing.files, *listing.unlabelled)}
     return [
         file
         for listing in listings
         for file in visible_files(listing.place)
-        if file not in read and os.path.basename(file).lower() not in _SYSTEM_FILES
+        if file not in pictures and os.path.basename(file).lower() not in _SYSTEM_FILES
     ]

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from domainbed.core.errors import UserError
+from domainbed.core.text import first_few
 from domainbed.datasets.base import MultipleDomainDataset
 from domainbed.datasets.cache import cached_images
 from domainbed.datasets.decoding import Decoded, Reading
@@ -15,6 +16,8 @@ from domainbed.datasets.group_columns import groups_of
 from domainbed.datasets.groups import Members
 from domainbed.datasets.pixel_range import PIXEL_RANGE, choose_range, deep_pictures, range_misfit
 from domainbed.hyperparameters import Hparam, Hparams
+
+MAX_BATCH_PIXELS = 2**28  # of one domain's batch, which is then 3 GB before any layer
 
 
 class Listing(NamedTuple):
@@ -26,11 +29,20 @@ class Listing(NamedTuple):
     labels: list[str]
     columns: Mapping[str, Sequence[str]] = {}  # more about each file, such as its patient
     notes: Sequence[str] = ()
+    unlabelled: Sequence[str] = ()  # pictures that are in no class folder
 
     def relative_paths(self) -> list[str]:
         """As seen from the data folder."""
         root = os.path.join(self.place.parent, "")
         return [file.removeprefix(root) for file in self.files]
+
+
+def refuse_unlabelled(listings: Sequence[Listing], other_remedy: str) -> None:
+    if files := [file for listing in listings for file in listing.unlabelled]:
+        raise UserError(
+            f"{len(files)} image(s) are in no class folder: {first_few(files)}. Move them into "
+            f"one or out of the data, or {other_remedy}"
+        )
 
 
 def missing_classes(listings: Sequence[Listing], class_names: Sequence[str]) -> list[str]:
@@ -54,6 +66,15 @@ def members_of(
     ]
 
 
+def _refuse_huge_batches(hparams: Hparams) -> None:
+    count, side = hparams.get("batch_size", 1), hparams.get("image_size", 224)
+    if count * side**2 > MAX_BATCH_PIXELS and not hparams.get("freeze_backbone"):
+        raise UserError(
+            f"a batch of {count} images of {side} px has more than {MAX_BATCH_PIXELS:,} pixels; "
+            "lower batch_size or image_size"
+        )
+
+
 class ImageFiles(MultipleDomainDataset):
     NEEDS_DATA_DIR = True
     CHECKPOINT_FREQ = 300
@@ -68,20 +89,24 @@ class ImageFiles(MultipleDomainDataset):
 
     def __init__(self, root: str | Path, test_envs: Sequence[int], hparams: Hparams) -> None:
         super().__init__(root, test_envs, hparams)
-        self.listings = listings = self.list_files(root)
+        hparams = {name: hparam.default for name, hparam in self.HPARAMS.items()} | hparams
+        _refuse_huge_batches(hparams)
+        self.listings = listings = self.files_to_read(root, hparams)
         self.class_names = self.classes_of(listings)
         if len(self.class_names) < 2:
             raise UserError(f"{root} needs images of at least two classes")
         for note in self.notes_on(listings):
             print(f"Note: {note}")
 
-        hparams = {name: hparam.default for name, hparam in self.HPARAMS.items()} | hparams
         self.mirrored = hparams.get("mirror", self.IS_BENCHMARK)
         index_by_name = {name: index for index, name in enumerate(self.class_names)}
         self.datasets = []
         for listing, decoded in zip(listings, self._read(test_envs, hparams), strict=True):
             labels = np.array([index_by_name[label] for label in listing.labels])
             self.datasets.append(decoded.as_domain(labels))
+
+    def files_to_read(self, root: str | Path, hparams: Hparams) -> list[Listing]:
+        return self.list_files(root)
 
     def _read(self, test_envs: Sequence[int], hparams: Hparams) -> list[Decoded]:
         """Deep pictures are decoded again, once the training domains have given their range."""

@@ -13,7 +13,16 @@ Visited = dict[Path, Path]  # from each real folder to the path by which it was 
 def subfolders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"the data folder {folder} does not exist")
-    return [path for path in visible_entries(folder) if path.is_dir() and not _leads_up(path)]
+    entries = visible_entries(folder)
+    for path in entries:
+        _refuse_lost_folder(path)
+    return [path for path in entries if path.is_dir() and not _leads_up(path)]
+
+
+def _refuse_lost_folder(path: Path) -> None:
+    """A domain or a class on a drive that is not mounted would otherwise just be missing."""
+    if not path.suffix and path.is_symlink() and not path.exists():
+        raise UserError(f"the link {path} leads nowhere; restore {path.readlink()}, or remove it")
 
 
 def _leads_up(path: Path) -> bool:
@@ -40,6 +49,8 @@ def visible_files(folder: Path, visited: Visited | None = None) -> list[str]:
             for entry in entries:
                 if not is_visible(entry.name):
                     continue
+                if entry.is_symlink():
+                    _refuse_lost_folder(parent / entry.name)
                 if not entry.is_dir():
                     found.append((str(parent), entry.name))
                 elif not _leads_up(parent / entry.name):

@@ -17,6 +17,7 @@ _REFUSED_SUFFIXES = (
     *(".heic", ".heif", ".jxl", ".jxr", ".exr", ".hdr", ".svg", ".eps", ".emf", ".wmf", ".xcf"),
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
     *(".czi", ".lif", ".mrxs", ".nd2", ".oib", ".vsi", ".dm3", ".dm4", ".fits", ".mrc"),
+    *(".hif", ".pef", ".srw", ".ims", ".zvi", ".pam", ".pfm", ".psb", ".dcm.gz", ".tif.gz"),
 )
 _FORMATS_WITH_A_SIGNATURE = (
     *("AVIF", "BMP", "DDS", "GIF", "ICO", "JPEG", "JPEG2000", "PCX", "PNG", "QOI", "SGI", "WEBP"),

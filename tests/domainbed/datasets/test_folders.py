@@ -150,6 +150,65 @@ def test_a_link_to_images_elsewhere_is_followed(tree, tmp_path):
     assert load(tree).fingerprint() == clean
 
 
+@pytest.mark.parametrize("place", ["lost", "east/lost", "east/flat/lost"])
+def test_a_link_to_a_lost_folder_is_refused(tree, place):
+    (tree / place).symlink_to(tree / "unmounted")
+    with pytest.raises(UserError, match="lost leads nowhere"):
+        load(tree)
+
+
+@pytest.mark.parametrize("place", ["stray.png", "west/stray.png"])
+def test_a_picture_in_no_class_folder_is_refused(tree, place):
+    for name in (place, "contact_sheet.png"):
+        shutil.copy(tree / "east/flat/0.png", tree / name)
+    with pytest.raises(UserError, match=r"1 image\(s\) are in no class folder: .*stray.png"):
+        load(tree)
+
+
+def test_a_stored_run_skips_the_pictures_that_it_skipped(tree):
+    clean = load(tree).fingerprint()
+    for name in ("east/stray.png", "east/flat/a.jfif", "west/tall/b.heic"):
+        shutil.copy(tree / "east/flat/0.png", tree / name)
+    former = {name: own.value_when_not_stored for name, own in ImageFolder.HPARAMS.items()}
+    assert ImageFolder(tree, [0], former | {"image_size": 16}).fingerprint() == clean
+
+
+def test_a_huge_batch_is_refused_before_any_decoding(tree):
+    with pytest.raises(UserError, match="lower batch_size or image_size"):
+        ImageFolder(tree, [0], {"image_size": 2048, "batch_size": 4096})
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ("train/cat/0 train/dog/0 test/0", "in no class folder"),
+        ("train/cat/0 train/0 val/cat/0 val/dog/0", "in no class folder"),
+        ("train/0 test/0", "no images in class folders"),
+        ("train/cat/0 train/dog/0 unseen/cat/0", "extra level train"),
+        ("cat/0 dog/0 val/cat/0", "extra level val"),
+    ],
+)
+def test_a_split_never_becomes_a_class(tree, files, cause):
+    for file in files.split():
+        (tree / "south" / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(tree / "east/flat/0.png", tree / "south" / f"{file}.png")
+    with pytest.raises(UserError, match=cause):
+        load(tree)
+
+
+@pytest.mark.parametrize("name", ["train", "train/clip", "test_positive/p1"])
+def test_a_class_may_be_named_like_a_split(tree, name):
+    shutil.copytree(tree / "east/flat", tree / "east" / name)
+    assert load(tree).class_names == ["flat", "tall", name.split("/")[0]]
+
+
+@pytest.mark.parametrize("splits", [["training_set", "test_set"], ["seg_train", "seg_test"]])
+def test_longer_names_of_splits_are_known(tmp_path, splits):
+    for domain in "ab":
+        make_image_tree(tmp_path / "data" / domain, splits, 1)
+    assert load(tmp_path / "data").class_names == ["flat", "tall"]
+
+
 def test_split_folders_above_the_classes_are_pooled(tmp_path):
     for domain in "ab":
         make_image_tree(tmp_path / "data" / domain, ["Train", "val"], 2)

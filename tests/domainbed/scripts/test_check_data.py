@@ -21,14 +21,15 @@ def test_every_kind_of_trouble_in_a_tree_is_listed(tree, capsys):
     shutil.rmtree(tree / "north/flat")
     os.truncate(tree / "east/tall/3.png", 100)
     Image.open(tree / "east/flat/0.png").save(tree / "west/flat/copy.bmp")
-    for name in ("east/flat/photo.heic", "east/stray.png", "east/flat/Thumbs.db"):
+    for name in ("east/flat/photo.heic", "east/stray.png", "east/a.txt", "east/flat/Thumbs.db"):
         (tree / name).write_text("other")
-    assert "2 file(s) cannot be read" in command_refusal(check_data, data_dir=tree)
+    assert "3 file(s) cannot be read" in command_refusal(check_data, data_dir=tree)
     output = capsys.readouterr().out.replace(f"{tree}/", "")
     assert cells(output)[:4] == cells("class east north west\nflat 9 0 9\ntall 8 8 8\nall 17 8 17")
     assert "the domain north has no images of flat" in output
     assert "(1):\n  east/flat/0.png = west/flat/copy.bmp\n" in output
-    assert "not read (1):\n  east/stray.png\n" in output
+    assert "not read (1):\n  east/a.txt\n" in output
+    assert "no class folder (1):\n  east/stray.png\n" in output
     assert "east/flat/photo.heic (this format is not read" in output
     assert "east/tall/3.png (image file is truncated" in output
     assert Image.open("contact_sheet.png").width == 1100
