@@ -14,6 +14,7 @@ FULL_16_BITS: Range = (0, 65536)
 _SAMPLED_VALUES = 1_000_003
 _OUTLIERS = 0.001  # of a picture's values at each end, such as a camera's hot pixels
 _ODD_PICTURES = 0.01
+_MANY_PICTURES = 0.1
 _FAINT = 1 / 8  # of the range
 
 
@@ -80,13 +81,15 @@ def range_misfit(name: str, facts: np.ndarray, pixel_range: Range | None) -> str
     """Says so if the pictures would be nearly blank, as another bit depth makes them."""
     if pixel_range is None or not len(deep := deep_pictures(facts)):
         return None
-    (low, high), typical = pixel_range, (np.median(deep["low"]), np.median(deep["high"]))
-    visible = np.ptp(np.clip(typical, low, high))
+    low, high = pixel_range
     # Sparse pictures are mostly dark, so a domain is faint only if even its brightest are.
     is_faint = min(deep["high"].max(), high) - max(deep["low"].min(), low) < _FAINT * (high - low)
-    is_clipped = visible < np.ptp(typical) / 4
-    if not (is_faint or is_clipped):
+    visible = deep["high"].clip(low, high) - deep["low"].clip(low, high)
+    is_clipped = visible < (deep["high"] - deep["low"]) / 4
+    if not is_faint and is_clipped.mean() < _MANY_PICTURES:
         return None
+    misfits = deep if is_faint else deep[is_clipped]
+    typical = np.median(misfits["low"]), np.median(misfits["high"])
     return (
         f"{name} has values of about {typical[0]:g} to {typical[1]:g}, "
         f"unlike the training images' range of {low:g} to {high:g}"

@@ -11,15 +11,10 @@ from domainbed.config import PredictConfig
 from domainbed.core.errors import UserError
 from domainbed.core.files import refuse_to_replace
 from domainbed.datasets.decoding import decode_files
-from domainbed.datasets.pixel_range import range_misfit
 from domainbed.datasets.walking import image_files
 from domainbed.engine.runtime import Runtime
-from domainbed.evaluation.probabilities import (
-    classify,
-    classifying_order,
-    probability_cells,
-    reading_for,
-)
+from domainbed.evaluation.probabilities import classify, classifying_order, probability_cells
+from domainbed.evaluation.reading import ModelReading
 from domainbed.reports.spreadsheets import write_csv
 
 
@@ -29,19 +24,22 @@ def write_classes(model: models.Classifier, config: PredictConfig, runtime: Runt
     if not files:
         raise UserError(f"there are no images in {source}")
     refuse_to_replace(output, [source], config.overwrite)
+    probabilities = _probabilities(model, files, ModelReading(model, config.pixel_range), runtime)
     output.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(output, _rows(files, model.class_names, _probabilities(model, files, runtime)))
+    write_csv(output, _rows(files, model.class_names, probabilities))
     print(f"Wrote the classes of {len(files)} image(s) to {output}")
 
 
-def _probabilities(model: models.Classifier, files: list[str], runtime: Runtime) -> np.ndarray:
-    reading, order = reading_for(model), classifying_order(model, len(files))
+def _probabilities(
+    model: models.Classifier, files: list[str], reader: ModelReading, runtime: Runtime
+) -> np.ndarray:
+    order = classifying_order(model, len(files))
     parts, facts = [], []
-    for chunk in decode_files([files[index] for index in order], reading, "Classifying"):
+    for chunk in decode_files([files[index] for index in order], reader.reading, "Classifying"):
         parts.append(classify(model, chunk.pixels, np.arange(len(chunk.pixels)), runtime))
         facts.append(chunk.facts)
-    if misfit := range_misfit("the input", np.concatenate(facts), reading.pixel_range):
-        print(f"Note: {misfit}")
+    for note in reader.check("the input", np.concatenate(facts)):
+        print(f"Note: {note}")
     return np.concatenate(parts)[order.argsort()]
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from domainbed.core.errors import UserError
 from domainbed.core.names import find_name, require_name
 from domainbed.datasets.cache import cached_in_range
-from domainbed.datasets.decoding import Reading
-from domainbed.datasets.folders import folder_name, list_domain, loose_images
+from domainbed.datasets.folders import folder_name, list_domain, list_domains, loose_images
 from domainbed.datasets.groups import ItemsByEnv, Members
-from domainbed.datasets.image_files import Listing, members_of
+from domainbed.datasets.image_files import Listing, members_of, refuse_unlabelled
 from domainbed.datasets.manifest import list_manifest
 from domainbed.datasets.pictures import is_picture
-from domainbed.datasets.pixel_range import range_misfit
-from domainbed.datasets.walking import Visited, subfolders
+from domainbed.datasets.walking import subfolders
+from domainbed.evaluation.reading import ModelReading
 
 
 @dataclass
@@ -31,18 +30,20 @@ class LabelledImages:
 
 
 def read_labelled_images(
-    source: Path, class_names: Sequence[str], reading: Reading, group_by: str | None
+    source: Path, class_names: Sequence[str], reader: ModelReading, group_by: str | None
 ) -> LabelledImages:
     listings = _list(source, class_names)
+    refuse_unlabelled(listings, "list the others in a manifest")
     names = sorted({label for listing in listings for label in listing.labels})
     index = {name: class_names.index(require_name(name, class_names, "class")) for name in names}
     labels = [np.array([index[label] for label in listing.labels]) for listing in listings]
 
-    decoded = [cached_in_range(listing.place, listing.files, reading) for listing in listings]
+    decoded = [
+        cached_in_range(listing.place, listing.files, reader.reading) for listing in listings
+    ]
     notes = [note for listing in listings for note in listing.notes]
     for listing, (_, facts) in zip(listings, decoded, strict=True):
-        if misfit := range_misfit(listing.name, facts, reading.pixel_range):
-            notes.append(misfit)
+        notes += reader.check(listing.name, facts)
     return LabelledImages(
         members_of(listings, [facts["content"] for _, facts in decoded], group_by),
         [pixels for pixels, _ in decoded],
@@ -63,8 +64,7 @@ def _list(source: Path, class_names: Sequence[str]) -> list[Listing]:
         return listings
     if _holds_classes(source, class_names):
         return [list_domain(source.resolve())]
-    visited: Visited = {}
-    return [list_domain(domain, visited) for domain in subfolders(source)]
+    return list_domains(subfolders(source))
 
 
 def _holds_classes(folder: Path, class_names: Sequence[str]) -> bool:

@@ -5,18 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from domainbed.core.errors import UserError
 from domainbed.datasets.base import to_pixels
-from domainbed.datasets.decoding import Reading
 from domainbed.engine.runtime import Runtime
 from domainbed.models import Classifier
-
-
-def reading_for(model: Classifier) -> Reading:
-    """Files are read as the model's training images were."""
-    if not model.takes_pixels or model.input_shape[1] != model.input_shape[2]:
-        raise UserError("this model's dataset prepares its own inputs; use domainbed.load instead")
-    return Reading(model.input_shape[1], model.pixel_range)
 
 
 def classifying_order(model: Classifier, count: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from domainbed.engine.runtime import Runtime
 from domainbed.evaluation.class_report import FILES, ClassReport
 from domainbed.evaluation.labelled_images import LabelledImages, read_labelled_images
 from domainbed.evaluation.novelty import check_groups_are_new, check_images_are_new, seen_by
-from domainbed.evaluation.probabilities import reading_for
+from domainbed.evaluation.reading import ModelReading
+from domainbed.hparams_registry import dataset_hparams
 from domainbed.models import Classifier
 from domainbed.runs.image_data import ImageData
 from domainbed.runs.resolution import with_dataset
@@ -32,6 +33,7 @@ def evaluate_classifier(
     if sources:
         data, class_names = _given_images(model, config, sources[0]), model.class_names
     else:
+        config.refuse("is for the images of --input", "pixel_range")
         splits = _splits_of_the_run(model, config)
         data, class_names = _held_out_images(model, config, splits), splits.dataset.class_names
 
@@ -46,7 +48,8 @@ def evaluate_classifier(
 def _given_images(model: Classifier, config: EvaluateConfig, source: Path) -> LabelledImages:
     runs_own = model.args.get("group_by")
     group_by = config.group_by or (None if runs_own == NO_GROUPS else runs_own)
-    data = read_labelled_images(source, model.class_names, reading_for(model), group_by)
+    reader = ModelReading(model, config.pixel_range)
+    data = read_labelled_images(source, model.class_names, reader, group_by)
     try:
         seen = model.seen or seen_by(_splits_of_the_run(model, config))
     except UserError as error:
@@ -99,7 +102,9 @@ def _splits_of_the_run(model: Classifier, config: EvaluateConfig) -> SplitDatase
     try:
         settings = with_dataset(DataConfig.from_values(values), "evaluate", "classification")
         uda_fraction = model.args.get("uda_holdout_fraction", 0)
-        hparams = model.hparams | {"pixel_range": model.pixel_range or "each_image"}
+        declared = dataset_hparams(settings.dataset)
+        former = {name: own.value_when_not_stored for name, own in declared.items()}
+        hparams = former | model.hparams | {"pixel_range": model.pixel_range or "each_image"}
         splits = ImageData(settings, hparams, uda_fraction).splits
     except UserError as error:
         raise UserError(

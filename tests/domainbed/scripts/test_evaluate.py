@@ -164,6 +164,24 @@ def test_a_deep_models_range_is_used_by_predict_and_evaluate(evaluate, tree, tmp
     domainbed.predict(run_dir=run, input=tree / "west", output=tmp_path / "classes.csv")
     assert found[0] == found[1] == [row["p(flat)"] for row in read_csv(tmp_path / "classes.csv")]
 
+    def rescale(paths, factor):
+        for path in paths:
+            Image.fromarray(np.array(Image.open(path)) * np.uint16(factor)).save(path)
+
+    flags = {"run_dir": run, "input": tree / "west", "output": tmp_path / "deeper.csv"}
+    rescale(sorted(tree.glob("west/tall/*"))[:4], 16)
+    with pytest.raises(domainbed.UserError, match="range of 0 to 4096; pass --pixel_range"):
+        domainbed.predict(**flags)
+    rescale([*tree.glob("west/flat/*"), *sorted(tree.glob("west/tall/*"))[4:]], 16)
+    with pytest.raises(domainbed.UserError, match="west has values of about"):
+        evaluate(run_dir=run, input=tree / "west")
+    with pytest.raises(domainbed.UserError, match="a rising pair"):
+        domainbed.predict(**flags, pixel_range=[9, 1])
+    domainbed.predict(**flags, pixel_range=[0, 65536])
+    assert [row["p(flat)"] for row in read_csv(tmp_path / "deeper.csv")] == found[0]
+    metrics = evaluate(run_dir=run, input=tree / "west", pixel_range="model")
+    assert "unlike the training images" in metrics["all"]["notes"][0]
+
 
 def test_train_refuses_leaks_and_labels_what_it_was_allowed(tree, tmp_path):
     shutil.copy(tree / "west/flat/0.png", tree / "east/flat/9.png")
