@@ -90,16 +90,19 @@ def _by_leaving_one_out(
     runs: RecordsByHeldOut, env: int, others: list[int], metric: str
 ) -> Score | None:
     """Each training domain in turn is held out too, in a run of its own, and scored there."""
-    left_out = [
-        {r["step"]: r[f"env{other}_in_{metric}"] for r in runs.get(frozenset([env, other]), [])}
+    pairs = {
+        other: {record["step"]: record for record in runs.get(frozenset([env, other]), [])}
         for other in others
-    ]
-    scores = [
-        Score(mean([own[r["step"]] for own in left_out]), r[f"env{env}_in_{metric}"], r["step"])
-        for r in runs.get(frozenset([env]), [])
-        if all(r["step"] in by_step for by_step in left_out)
-    ]
-    return max(scores, key=lambda score: score.validation, default=None)
+    }
+    scores, losses = [], {}
+    for record in runs.get(frozenset([env]), []):
+        step = record["step"]
+        if all(step in by_step for by_step in pairs.values()):
+            validation = mean([pairs[k][step][f"env{k}_in_{metric}"] for k in others])
+            scores.append(Score(validation, record[f"env{env}_in_{metric}"], step))
+            losses[step] = sum(pairs[k][step].get(f"env{k}_out_loss", 0) for k in others)
+    # Ties are broken as a Rule breaks them.
+    return max(scores, key=lambda score: (score.validation, -losses[score.step]), default=None)
 
 
 def _by_oracle(runs: RecordsByHeldOut, env: int, others: list[int], metric: str) -> Score | None:

@@ -156,9 +156,11 @@ def _averages(by_dataset: dict[str, list[Search]]) -> Table:
     metric = metrics_of(searches)[0]
     rows: dict[str, dict[str, Cell]] = {row: {} for row in in_order({s.row for s in searches})}
     for dataset, group in by_dataset.items():
+        failures = _learned_nothing(group)
         for row, scores in scores_by_row(group, metric).items():
             if means := trial_means(scores, domains_of(group)):
-                rows[row][dataset] = summarise(means, STANDARD_ERROR)
+                failed = max(failures[row, domain] for domain in scores)
+                rows[row][dataset] = summarise(means, STANDARD_ERROR, failed)
     return Table(
         dataset="Averages",
         selection=selection_title(searches),
