@@ -24,26 +24,26 @@ def _organs(value: Any) -> list[str] | dict[str, Any]:
 class EvaluateConfig(ScanConfig):
     run_dir: tuple[str, ...] = flag(
         (),
-        readers.several(readers.text),
+        readers.several(readers.path),
         "the --output_dir of a run of train, or a model file; for scans, several make an ensemble",
         nargs="+",
     )
     predictions: str | None = flag(
-        None, readers.text, "in place of --run_dir, a folder with a mask for each scan of --input"
+        None, readers.path, "in place of --run_dir, a folder with a mask for each scan of --input"
     )
     input: str | None = flag(
         None,
-        readers.text,
+        readers.path,
         "labelled images: a folder of classes, a folder of domains or a manifest "
         "(default: the run's held-out domains); or labelled scans: a site, or a folder of sites",
     )
-    output: str = flag("", readers.text, "a folder for the scores and the page", required=True)
+    output: str = flag("", readers.path, "a folder for the scores and the page", required=True)
     weights: str = flag(
         "selected",
         readers.one_of("selected", "last"),
         "which of the run's two models: selected (default) or last",
     )
-    data_dir: str | None = flag(None, readers.text, "where the run's own data is, if it has moved")
+    data_dir: str | None = flag(None, readers.path, "where the run's own data is, if it has moved")
     group_by: str | None = flag(
         None, readers.text, "as for train; intervals resample whole groups (default: the run's)"
     )

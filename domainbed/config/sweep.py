@@ -43,8 +43,8 @@ def _launcher(value: Any) -> Any:
 class LaunchConfig(Config):
     """For commands that launch jobs."""
 
-    output_dir: str = flag(None, readers.text, "the sweep's folder", Role.PLACE, required=True)
-    data_dir: str | None = flag(None, readers.text, "the folder that holds the data", Role.PLACE)
+    output_dir: str = flag(None, readers.path, "the sweep's folder", Role.PLACE, required=True)
+    data_dir: str | None = flag(None, readers.path, "the folder that holds the data", Role.PLACE)
     n_trials: int = flag(3, readers.positive, "trial seeds (default: 3)")
     test_envs: tuple[str | int, ...] = flag(
         (),
@@ -143,7 +143,7 @@ class SweepConfig(LaunchConfig):
 class ResultsConfig(Config):
     """For commands that read finished runs."""
 
-    input_dir: str = flag(None, readers.text, "a folder with runs anywhere below it", required=True)
+    input_dir: str = flag(None, readers.path, "a folder with runs anywhere below it", required=True)
     split_by: tuple[str, ...] = flag(
         (), _texts, "give each value of these hyperparameters a row", nargs="+", metavar="NAME"
     )
