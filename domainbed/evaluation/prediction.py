@@ -26,6 +26,7 @@ def _predict(config: PredictConfig, runtime: Runtime) -> None:
         write_classes(members[0], config, runtime)
         return
 
+    config.refuse("is for classifiers", "pixel_range")
     # Only scans need SimpleITK.
     from domainbed.evaluation.ensemble import make_ensemble
     from domainbed.evaluation.masks import write_masks

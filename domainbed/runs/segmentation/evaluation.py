@@ -22,6 +22,7 @@ _SETTINGS = ("organs", "missing_organs", "npy_spacing", "surface_tolerance_mm")
 def evaluate_scans(models: Sequence[object], config: EvaluateConfig) -> dict[str, Any]:
     """With no models, the masks in --predictions are scored."""
     config.refuse("is for classifiers; give scans as --input", "data_dir", "paired")
+    config.refuse("is for classifiers", "pixel_range")
     if config.input is None:
         raise UserError("give --input, the folder of a site with its images and labels")
     for name in ("cases.csv", "metrics.json"):
