@@ -61,10 +61,13 @@ class Translator(nn.Module):
 
     @classmethod
     def check_fits(cls, context: Context) -> None:
+        name = getattr(cls, "NAME", cls.__name__)
         is_image = len(context.input_shape) - 1 in cls.SPATIAL_DIMS
         if not is_image or (cls.NEEDS_PIXELS and not context.holds_pixels):
-            name = getattr(cls, "NAME", cls.__name__)
             raise UserError(f"the translator {name} cannot take this dataset's inputs")
+        # Ours leave [0, 1] unless they were made for pixels. The user's may serve both.
+        if context.holds_pixels and not cls.NEEDS_PIXELS and not is_outside(cls):
+            raise UserError(f"the translator {name} is for scans; for images, try randconv")
 
     def draw(self, count: int, random: Randomness) -> Tensor:
         """[count, num_draws]: by default uniform in [0, 1)."""

@@ -94,6 +94,7 @@ def test_a_run_without_a_fingerprint_of_its_splits_is_accepted(flags):
         ({"output_dir": "~runs-of-nobody/a"}, "there is no home folder"),
         ({"data_dir": "a\0b"}, "null character"),
         ({"algorithm": "MBDG", "hparams": TINY | {"translator": Colour()}}, "as its class"),
+        ({"algorithm": "MBDG", "hparams": TINY | {"translator": "gin"}}, "gin is for scans"),
     ],
 )
 def test_bad_values_get_one_line(flags, more, cause):
