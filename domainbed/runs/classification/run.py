@@ -13,8 +13,7 @@ from domainbed.algorithms.batch import Minibatches
 from domainbed.algorithms.schedules import has_constant_rate
 from domainbed.config import TrainConfig
 from domainbed.core import catalog
-from domainbed.core.errors import UserError
-from domainbed.core.metrics import ACCURACY, AUROC, BALANCED_ACCURACY, Metric
+from domainbed.core.metrics import ACCURACY, BALANCED_ACCURACY
 from domainbed.datasets.sampling import Sampler
 from domainbed.datasets.splits import Split
 from domainbed.engine.runtime import Runtime
@@ -28,19 +27,17 @@ from domainbed.models.backbone import own_side, weights_digest
 from domainbed.models.starts import joined
 from domainbed.reports.curves import Curve
 from domainbed.runs.classification.images import ImageRun
+from domainbed.runs.classification.plan import METRICS, check_splits, choose_metrics, scored_splits
 from domainbed.runs.classification.scoring import (
     SCORERS,
     Scored,
     chance_level,
-    has_unequal_classes,
 )
 from domainbed.runs.classification.start import Start
 from domainbed.runs.image_data import ImageData
 from domainbed.runs.stored import StoredRun
 
-TRAINING_SPLIT_SAMPLE = 1024
 _FROZEN_STEPS, _FROZEN_CHECKPOINT_FREQ = 501, 50
-_METRICS = {metric.name: metric for metric in (ACCURACY, BALANCED_ACCURACY, AUROC)}
 
 
 class ClassificationRun(ImageRun[TrainConfig]):
@@ -67,12 +64,12 @@ class ClassificationRun(ImageRun[TrainConfig]):
         self.steps, self.checkpoint_freq = config.schedule
         self.selection = str(config.selection)
         self.images = ImageData(config, self.hparams, config.uda_holdout_fraction)
-        self._check_splits()
+        check_splits(self.images.splits, config)
         self.use_data(self.images.splits)
 
         # A benchmark's records and rules stay as its protocol has them.
         self._is_benchmark = bool(catalog.DOMAINS.get(self.args["dataset"]))
-        self.metrics = self._choose_metrics()
+        self.metrics = choose_metrics(self.data, config.selection_metric, self._is_benchmark)
         envs, metric = self.data.train_envs, config.selection_metric
         self.rules = {"validation": training_domain_validation(envs, metric)}
         if self.translation:
@@ -100,32 +97,6 @@ class ClassificationRun(ImageRun[TrainConfig]):
             "the weights of init_from": start,
         }
 
-    def _check_splits(self) -> None:
-        data = self.images.splits
-        for split in data.validation_splits:
-            if not len(split):
-                raise UserError(
-                    f"the training domain {data.dataset.domain_names[split.env]} has too few "
-                    "images for a validation split; add images or raise --holdout_fraction"
-                )
-        if self.config.adapts and not data.uda_splits:
-            raise UserError("adaptation has no unlabelled images; raise --uda_holdout_fraction")
-        if self.config.selection_metric == AUROC.name:
-            for split in [*data.validation_splits, *(data.in_splits[k] for k in data.test_envs)]:
-                if len(np.unique(data.labels(split))) < 2:
-                    name = data.dataset.domain_names[split.env]
-                    raise UserError(f"AUROC needs two classes among the scored images of {name}")
-
-    def _choose_metrics(self) -> list[Metric]:
-        """With unequal classes, accuracy never stands alone."""
-        labels = [domain.labels for domain in self.data.dataset.datasets]
-        names = [self.config.selection_metric, ACCURACY.name]
-        if any(
-            map(has_unequal_classes, [np.concatenate(labels)] if self._is_benchmark else labels)
-        ):
-            names.append(BALANCED_ACCURACY.name)
-        return [_METRICS[name] for name in dict.fromkeys(names)]
-
     def start(self) -> Self:
         self._first_weights = weights_digest(self.algorithm.parameters())
         super().start()
@@ -138,7 +109,7 @@ class ClassificationRun(ImageRun[TrainConfig]):
 
         self.scored = {
             name: Scored(self.inputs.store, split, data.labels(split))
-            for name, split in self._scored_splits().items()
+            for name, split in scored_splits(data, self.config.full_train_eval).items()
         }
         for split in data.validation_splits if self.translation else []:
             translated = Scored(*self.inputs.translated_validation(split), data.labels(split))
@@ -148,15 +119,6 @@ class ClassificationRun(ImageRun[TrainConfig]):
     def _sampler(self, split: Split) -> Sampler:
         balance = self.data.labels(split) if self.hparams["class_balanced"] else None
         return Sampler(split, self.hparams["batch_size"], self.seed, balance)
-
-    def _scored_splits(self) -> dict[str, Split]:
-        data = self.data
-        sample = None if self.config.full_train_eval else TRAINING_SPLIT_SAMPLE
-        splits = {f"env{k}_uda": split for k, split in enumerate(data.uda_splits)}
-        for env, (inside, out) in enumerate(zip(data.in_splits, data.out_splits, strict=True)):
-            splits[f"env{env}_in"] = inside if env in data.test_envs else inside.first(sample)
-            splits[f"env{env}_out"] = out
-        return {name: split for name, split in splits.items() if len(split)}
 
     def fetch(self, step: int) -> tuple[Tensor, ...]:
         store = self.inputs.store
@@ -242,7 +204,7 @@ class ClassificationRun(ImageRun[TrainConfig]):
         if not summary["test"]:
             return ["No domain was held out, so there is no score for a new one."]
         return [
-            f"Held-out {_METRICS[metric].title} on {name}: {score:.1%}{self.caveat(summary)}"
+            f"Held-out {METRICS[metric].title} on {name}: {score:.1%}{self.caveat(summary)}"
             for name, scores in summary["test"].items()
             for metric, score in scores.items()
         ]

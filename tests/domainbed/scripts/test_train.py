@@ -11,7 +11,7 @@ from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.model_selection import training_domain_validation
 from domainbed.runs import base
-from domainbed.runs.classification import run as classification
+from domainbed.runs.classification import plan
 from domainbed.runs.munit.run import probe_pixels
 from munit import load_config
 from munit.translator import load_generators
@@ -117,7 +117,7 @@ def test_ties_go_to_the_earlier_step():
 
 
 def test_only_training_in_splits_are_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr(classification, "TRAINING_SPLIT_SAMPLE", 2)
+    monkeypatch.setattr(plan, "TRAINING_SPLIT_SAMPLE", 2)
     for flags, expected in (({}, [13, 3, 2, 3]), ({"full_train_eval": True}, [13, 3, 13, 3])):
         scored = prepare_run(tmp_path, **QUICK | flags).start().scored
         assert [len(item.split) for item in scored.values()][:4] == expected
