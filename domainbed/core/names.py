@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from domainbed.core.errors import UnknownNameError
 
+_MOST_NAMES_LISTED = 100
+
 
 def fold(name: str) -> str:
     return name.casefold().replace("-", "_")
@@ -26,6 +28,10 @@ def require_name(given: str, names: Iterable[str], kind: str) -> str:
     names = list(names)
     if (name := find_name(given, names)) is not None:
         return name
-    nearest = nearest_name(given, names)
-    hint = f"did you mean {nearest!r}?" if nearest else f"choose from {', '.join(names)}"
+    if nearest := nearest_name(given, names):
+        hint = f"did you mean {nearest!r}?"
+    elif len(names) > _MOST_NAMES_LISTED:
+        hint = f"none of the {len(names):,} known ones is like it"
+    else:
+        hint = f"choose from {', '.join(names)}"
     raise UnknownNameError(f"unknown {kind} {given!r}; {hint}")

@@ -29,6 +29,7 @@ OUTSIDE = "tests.outside_algorithms:Restless"
         ({"hparams": {"resnet_dropout": 1}}, "must be below 1"),
         ({"hparams": {"cnn_width": 12}}, "must be a multiple of 8"),
         ({"hparams": {"backbone": "resnet5O"}}, "did you mean 'resnet50'?"),
+        ({"hparams": {"backbone": "zzz"}}, "known ones is like it"),
         ({"hparams": "{'lr': 1}"}, "not valid JSON"),
         ({"hparams": {"backbone": "densenet121", "pretrained": False}}, "take images of 28 px"),
         ({"hparams": '{"lr": 1, "lr": 2}'}, "'lr' is given twice"),
