@@ -10,8 +10,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from domainbed.core.errors import UserError
-from domainbed.datasets.scans.geometry import likeliest_class, resample
-from domainbed.datasets.scans.islands import remove_islands
+from domainbed.datasets.scans.geometry import resample
+from domainbed.datasets.scans.islands import classes_on_own_grid, remove_islands
 from domainbed.datasets.scans.pictures import with_channels
 from domainbed.evaluation.scan_metrics import dice
 from domainbed.models.segmenter import Segmenter
@@ -67,7 +67,7 @@ class Ensemble:
             fmean(dice(one == k, other == k) or 0 for one, other in combinations(opinions, 2))
             for k in range(1, len(mean))
         ]
-        classes = remove_islands(likeliest_class(mean, grid, image), self._one_piece)
+        classes = classes_on_own_grid(mean, self._one_piece, grid, image)
         return Segmentation(classes, confidence)
 
     def _views(self, image: sitk.Image) -> Iterator[tuple[np.ndarray, sitk.Image]]:
@@ -87,7 +87,8 @@ class Ensemble:
         return member.probabilities(voxels).cpu()[order].float().numpy()
 
     def _opinion(self, probabilities: np.ndarray) -> np.ndarray:
-        return remove_islands(probabilities.argmax(0).astype(np.uint8), self._one_piece)
+        classes = probabilities.argmax(0).astype(np.uint8)
+        return remove_islands(classes, self._one_piece, probabilities.max(0))
 
 
 def make_ensemble(models: Sequence[object], mirror: bool) -> Ensemble:
