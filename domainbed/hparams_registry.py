@@ -146,6 +146,9 @@ def checked_hparams(
 ) -> Hparams:
     """The user's values under their proper names and types. A run may declare `further` ones."""
     chosen = _choices(given)
+    if "swad" in chosen and not chosen["swad"]:
+        # A grid that switches SWAD on and off gives its settings to both kinds of job.
+        given = {name: given[name] for name in given if find_name(name, _SWAD) in (None, "swad")}
     declared = declared_hparams(algorithm, dataset, (), chosen, with_translator) | (further or {})
     _refuse_idle_settings(given, declared, dataset)
     classes = get_algorithm_class(algorithm), get_dataset_class(dataset)

@@ -135,7 +135,7 @@ def test_a_translator_that_saw_held_out_or_validation_images_is_refused(
 
 def test_a_file_that_is_in_two_domains_is_no_leak(on_tree, own_model, tree, tmp_path):
     shutil.copytree(tree / "east/flat", tree / "west/flat/copies")
-    report = run_train(tmp_path / "run", **using(on_tree, own_model))["translator"]
+    report = run_train(tmp_path / "run", **using(on_tree, own_model), copies="keep")["translator"]
     assert report["provenance"] == "in-splits of ImageFolder east, north"
 
 

@@ -170,4 +170,4 @@ def test_with_no_data_it_adapts_to_the_phantom(tmp_path):
     assert "synthetic" in (tmp_path / "out.txt").read_text()
     collect_results.main(["--input_dir", str(tmp_path), "--html"])
     assert "PelvicPhantom (synthetic)" in (tmp_path / "results.txt").read_text()
-    assert "hd95_mm" in (tmp_path / "report.html").read_text("utf-8")
+    assert "HD95 in mm" in (tmp_path / "report.html").read_text("utf-8")
