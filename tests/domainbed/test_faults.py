@@ -140,7 +140,7 @@ def test_a_truncated_checkpoint_is_named_and_nothing_is_removed(
     assert "summary.json is damaged" in refusal(folder, **QUICK)
 
 
-@pytest.mark.parametrize("pattern", ["*.pixels", "*.ids", "model.pt", "config.yaml", "*.json"])
+@pytest.mark.parametrize("pattern", ["*.pixels", "*.facts", "model.pt", "config.yaml", "*.json"])
 def test_a_truncated_cache_is_made_again(on_tree, tmp_path, pattern):
     run_train(tmp_path / "whole", **on_tree)
     files = list((tmp_path / "cache").rglob(pattern))

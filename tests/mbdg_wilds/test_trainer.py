@@ -142,7 +142,7 @@ def test_collect_results_pools_seeds_and_nothing_else(camelyon, tmp_path, capsys
     count, _, _, _, pooled, single, _ = capsys.readouterr().out.splitlines()
     expected = f"{statistics.mean(scores[:3]):.1f} +/- {statistics.stdev(scores[:3]):.1f} (3)"
     assert pooled.endswith(expected)
-    assert single.startswith("ERM [epochs=2]")
+    assert single.startswith("ERM [n_epochs=2]")
     assert "1 unfinished run" in count
     assert "python -m mbdg_wilds " in (runs / "report.html").read_text("utf-8")
 
