@@ -120,6 +120,11 @@ def default_values(declared: Declarations) -> Hparams:
     return {name: hparam.default for name, hparam in declared.items()}
 
 
+def former_values(declared: Declarations) -> Hparams:
+    """What a run or model had that was stored before these existed."""
+    return {name: hparam.value_when_not_stored for name, hparam in declared.items()}
+
+
 def drawn_values(declared: Declarations, seed: int) -> Hparams:
     """Each name has its own generator, so a value never depends on the other names."""
     return {

@@ -8,10 +8,12 @@ import inspect
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from types import CodeType
 
 from torch import nn
 
+from domainbed.core.bytecode import with_nested
 from domainbed.core.errors import UserError
 from domainbed.core.plugins import is_outside
 
@@ -102,10 +104,7 @@ def _outside_code(algorithm: type) -> Iterator[tuple[str, dis.Instruction]]:
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    for instruction in dis.get_instructions(code):
-        yield instruction
-        if isinstance(instruction.argval, CodeType):
-            yield from _instructions(instruction.argval)
+    return chain.from_iterable(map(dis.get_instructions, with_nested(code)))
 
 
 class _LacksNameError(UserError, AttributeError):

@@ -42,7 +42,7 @@ def outer_values(function: FunctionType) -> Iterator[tuple[Any, list[str]]]:
     """Each use of a global or enclosed value, with the chain of attributes that it reads there."""
     scopes = dict.fromkeys(_READS_A_GLOBAL, function.__globals__)
     scopes["LOAD_DEREF"] = enclosed_values(function)
-    for steps in map(_steps, _with_nested(function.__code__)):
+    for steps in map(_steps, with_nested(function.__code__)):
         for position, step in enumerate(steps):
             if step.opname in scopes and step.argval in scopes[step.opname]:
                 following = steps[position + 1 :]
@@ -50,8 +50,8 @@ def outer_values(function: FunctionType) -> Iterator[tuple[Any, list[str]]]:
                 yield scopes[step.opname][step.argval], [link.argval for link in chain]
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
+def with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+            yield from with_nested(constant)

@@ -19,9 +19,9 @@ def find_name(given: str, names: Iterable[str]) -> str | None:
 
 
 def nearest_name(given: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
-    byfolded = {fold(name): name for name in names}
-    close = difflib.get_close_matches(fold(given), byfolded, n=1, cutoff=cutoff)
-    return byfolded[close[0]] if close else None
+    by_folded = {fold(name): name for name in names}
+    close = difflib.get_close_matches(fold(given), by_folded, n=1, cutoff=cutoff)
+    return by_folded[close[0]] if close else None
 
 
 def require_name(given: str, names: Iterable[str], kind: str) -> str:

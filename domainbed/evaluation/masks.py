@@ -23,6 +23,7 @@ from domainbed.datasets.scans.sites import is_nnunet
 from domainbed.datasets.scans.slicer import as_segmentation
 from domainbed.evaluation import review
 from domainbed.evaluation.ensemble import Ensemble
+from domainbed.models.segmenter import mask_of_ids
 
 _FORMAT_SUFFIXES = {"rtstruct": ".dcm", "seg.nrrd": files.SLICER_SUFFIX}
 # A mask is one lossless file, also where its scan is not.
@@ -103,7 +104,5 @@ def _content(
     if file_format == "rtstruct":
         with files.reading(scan):
             return structure_set(classes, list(organs), image, Export(scan).series)
-    ids = np.array([0, *organs.values()])
-    mask = sitk.GetImageFromArray(ids.astype(np.min_scalar_type(ids.max()))[classes])
-    mask.CopyInformation(image)
+    mask = mask_of_ids(classes, organs, image)
     return as_segmentation(mask, organs) if file_format == "seg.nrrd" else mask

@@ -81,7 +81,7 @@ def _former_hparams(algorithm_class: type[Algorithm]) -> Hparams:
     """For those that are newer than a file."""
     dataset = "Volumes" if algorithm_class.TASK == "segmentation" else "ImageFolder"
     declared = hparams_registry.declared_hparams(algorithm_class, dataset)
-    return {name: hparam.value_when_not_stored for name, hparam in declared.items()}
+    return hparams_registry.former_values(declared)
 
 
 def _model_file(run: Path, weights: str) -> Path:

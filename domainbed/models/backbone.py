@@ -61,7 +61,7 @@ class FrozenBackbone:
         self._input_shape = tuple(input_shape)
         self._settings = {name: hparams.get(name) for name in _NETWORK_SETTINGS}
         self.name = networks.backbone_name(input_shape, hparams)
-        if self.name in ("mlp", "mnist_cnn", "wide_resnet"):
+        if self.name in networks.OWN_BACKBONES:
             raise UserError(f"{self.name} has no pretrained weights to freeze; name a backbone")
 
     @cached_property

@@ -19,6 +19,14 @@ _OVERLAP = 0.5
 _VOXELS_PER_BATCH = 2**20
 
 
+def mask_of_ids(classes: np.ndarray, organs: dict[str, int], image: sitk.Image) -> sitk.Image:
+    """From classes 1, 2, ... to the organs' own ids, on the scan's grid."""
+    ids = np.array([0, *organs.values()])
+    mask = sitk.GetImageFromArray(ids.astype(np.min_scalar_type(ids.max()))[classes])
+    mask.CopyInformation(image)
+    return mask
+
+
 class Segmenter(nn.Module):
     """Maps a SimpleITK image to a mask of the organs' ids on the same grid."""
 
@@ -34,12 +42,7 @@ class Segmenter(nn.Module):
         self.training_range: dict[str, Any] | None = None  # of a loaded model's training scans
 
     def forward(self, image: sitk.Image) -> sitk.Image:
-        ids = np.array([0, *self.organs.values()])
-        mask = sitk.GetImageFromArray(
-            ids.astype(np.min_scalar_type(ids.max()))[self.classes(image)]
-        )
-        mask.CopyInformation(image)
-        return mask
+        return mask_of_ids(self.classes(image), self.organs, image)
 
     def classes(self, image: sitk.Image) -> np.ndarray:
         """0 for background, then 1, 2, ... in the order of `organs`."""

@@ -32,7 +32,7 @@ __all__ = [
     "backbone_name",
 ]
 
-_OUR_OWN = ("mlp", "mnist_cnn", "wide_resnet")
+OWN_BACKBONES = ("mlp", "mnist_cnn", "wide_resnet")
 
 
 def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
@@ -47,7 +47,7 @@ def backbone_name(input_shape: Sequence[int], hparams: Hparams) -> str:
         raise UserError(f"{' and '.join(switches)} each choose a network; set only one")
 
     if named:
-        return find_name(named, _OUR_OWN) or named
+        return find_name(named, OWN_BACKBONES) or named
     if len(input_shape) == 1:
         return "mlp"
     side = max(input_shape[1:])
@@ -62,7 +62,7 @@ def Featurizer(
     if hparams.get("freeze_backbone"):
         return FrozenFeatures(input_shape[-1], hparams["adapter_width"])
     name = backbone_name(input_shape, hparams)
-    if hparams.get("lora_rank") and name in _OUR_OWN:
+    if hparams.get("lora_rank") and name in OWN_BACKBONES:
         raise no_attention(name)
     match name:
         case "mlp":

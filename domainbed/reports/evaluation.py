@@ -2,10 +2,8 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import jinja2
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -14,6 +12,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from domainbed.reports.embedding import embedded_figure, embedded_png
+from domainbed.reports.page import render
 
 _CLASSES_NAMED = 40  # on the confusion matrix's axes
 _CURVES_NAMED = 10
@@ -50,9 +49,9 @@ def render_evaluation(
 ) -> str:
     """`metrics` and `predictions` have the entry `all`, and one for each domain."""
     shown = {name: entry for name, entry in metrics.items() if len(metrics) > 2 or name != "all"}
-    template = Path(__file__).with_name("evaluation.html").read_text("utf-8")
     with rc_context({"text.parse_math": False}):  # a $ in a name is just a character
-        return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+        return render(
+            "evaluation.html",
             title=title,
             notes=notes,
             metrics=shown,

@@ -9,7 +9,7 @@ from domainbed.core.catalog import TRANSLATOR_PATHS
 from domainbed.core.names import find_name
 from domainbed.datasets import get_dataset_class
 from domainbed.engine.run_folder import Identity, stored_identity
-from domainbed.hparams_registry import Declarations
+from domainbed.hparams_registry import Declarations, former_values
 from domainbed.hyperparameters import Hparams
 
 # Version 1's default steps, checkpoint_freq and checkpoint_freq under SWAD, which it stored as
@@ -73,8 +73,7 @@ class StoredRun:
 
     def hparams(self, declared: Declarations) -> Hparams:
         """With the former value of each one that is newer than the run."""
-        former = {name: hparam.value_when_not_stored for name, hparam in declared.items()}
-        hparams = without_paths(former) | self.identity["hparams"]
+        hparams = without_paths(former_values(declared)) | self.identity["hparams"]
         if "swad" not in declared and not hparams.get("swad"):  # false is the same as left out
             hparams.pop("swad", None)
         return hparams

@@ -16,7 +16,7 @@ from domainbed.evaluation.class_report import FILES, ClassReport
 from domainbed.evaluation.labelled_images import LabelledImages, read_labelled_images
 from domainbed.evaluation.novelty import check_groups_are_new, check_images_are_new, seen_by
 from domainbed.evaluation.reading import ModelReading
-from domainbed.hparams_registry import dataset_hparams
+from domainbed.hparams_registry import dataset_hparams, former_values
 from domainbed.models import Classifier
 from domainbed.runs.image_data import ImageData
 from domainbed.runs.resolution import with_dataset
@@ -102,8 +102,7 @@ def _splits_of_the_run(model: Classifier, config: EvaluateConfig) -> SplitDatase
     try:
         settings = with_dataset(DataConfig.from_values(values), "evaluate", "classification")
         uda_fraction = model.args.get("uda_holdout_fraction", 0)
-        declared = dataset_hparams(settings.dataset)
-        former = {name: own.value_when_not_stored for name, own in declared.items()}
+        former = former_values(dataset_hparams(settings.dataset))
         hparams = former | model.hparams | {"pixel_range": model.pixel_range or "each_image"}
         splits = ImageData(settings, hparams, uda_fraction).splits
     except UserError as error:

@@ -13,6 +13,7 @@ from domainbed.datasets.scans.cases import Case
 from domainbed.evaluation import site_scores
 from domainbed.evaluation.ensemble import Ensemble, make_ensemble
 from domainbed.evaluation.scan_scores import describe_scores, summarise_cases
+from domainbed.hparams_registry import default_values
 from domainbed.hyperparameters import Hparams
 from domainbed.reports.spreadsheets import write_csv
 
@@ -29,7 +30,7 @@ def evaluate_scans(models: Sequence[object], config: EvaluateConfig) -> dict[str
         refuse_to_replace(config.output_folder / name, [], config.overwrite)
     model = make_ensemble(models, config.mirror) if models else None
     given = _given_hparams(config)
-    defaults = model.hparams if model else {k: own.default for k, own in Volumes.HPARAMS.items()}
+    defaults = model.hparams if model else default_values(Volumes.HPARAMS)
     hparams = defaults | given
     source = Path(config.input).expanduser()
     cases = site_scores.labelled_cases(source, hparams["npy_spacing"], config.group_by)
