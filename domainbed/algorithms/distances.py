@@ -20,9 +20,24 @@ def moment_distance(points: Tensor, membership: Tensor) -> Tensor:
         return points.new_zeros(())
     counts = membership.sum(1, keepdim=True).clamp(min=2)
     means = membership @ points / counts
+    if len(points) < points.shape[1]:
+        return _mean_squared_difference(means) + _wide_covariance_distance(points, membership)
     centred = (points - means[:, None]) * membership[..., None]
     covariances = centred.mT @ centred / (counts[..., None] - 1)
     return _mean_squared_difference(means) + _mean_squared_difference(covariances)
+
+
+def _wide_covariance_distance(points: Tensor, membership: Tensor) -> Tensor:
+    """The same value from [point, point] matrices, which are far smaller than the covariances.
+
+    A group's covariance is X'AX for a centring matrix A, and |X'AX|² is the trace of (AXX')².
+    """
+    counts = membership.sum(1).clamp(min=2)[:, None, None]
+    same_group = membership[:, :, None] * membership[:, None]
+    centring = (membership.diag_embed() - same_group / counts) / (counts - 1)
+    centred = points - points.detach().mean(0)
+    deviations = (centring - centring.mean(0)) @ (centred @ centred.T)
+    return 2 * (deviations * deviations.mT).sum() / (points.shape[1] ** 2 * (len(membership) - 1))
 
 
 def _mean_squared_difference(values: Tensor) -> Tensor:
