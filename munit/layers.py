@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from munit.precision import in_format_of
+from munit.winograd import convolve_3x3
 
 EPSILON = 1e-5
 PADDING_MODES = {"zero": "zeros", "reflect": "reflect", "replicate": "replicate"}
@@ -82,7 +83,15 @@ class ConvBlock(nn.Module):
         self.activation = ACTIVATIONS[activ]()
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.activation(self.norm(self.conv(features)))
+        return self.activation(self.norm(self.convolve(features)))
+
+    def convolve(self, features: Tensor) -> Tensor:
+        conv = self.conv
+        if conv.kernel_size != (3, 3) or conv.padding_mode == "zeros":
+            return conv(features)
+        return convolve_3x3(
+            F.pad(features, (1, 1, 1, 1), conv.padding_mode), conv.weight, conv.bias
+        )
 
 
 class UpsamplingBlock(ConvBlock):
@@ -99,10 +108,7 @@ class UpsamplingBlock(ConvBlock):
         pixel_under_tap = (torch.arange(2)[:, None] + torch.arange(5)) // 2
         self.register_buffer("merge_taps", torch.eye(3)[pixel_under_tap], persistent=False)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.activation(self.norm(self.upsample_and_convolve(features)))
-
-    def upsample_and_convolve(self, features: Tensor) -> Tensor:
+    def convolve(self, features: Tensor) -> Tensor:
         conv = self.conv
         assert conv.bias is not None
         kernels = torch.einsum("oihw,phy,qwx->opqiyx", conv.weight, *[self.merge_taps] * 2)
@@ -111,7 +117,7 @@ class UpsamplingBlock(ConvBlock):
             return F.pixel_shuffle(F.conv2d(features, kernels, bias, padding=1), 2)
 
         padded = F.pad(features, (1, 1, 1, 1), mode="replicate")
-        output = F.pixel_shuffle(F.conv2d(padded, kernels, bias), 2)
+        output = F.pixel_shuffle(convolve_3x3(padded, kernels, bias), 2)
         if conv.padding_mode == "reflect":
             # Reflection differs from replication only in the outermost output pixels.
             output[:, :, :: output.shape[2] - 1] = self._outermost(features, dim=2)
@@ -150,7 +156,7 @@ class ResidualBlock(nn.Module):
         residual = features
         for index, block in enumerate(self.model):
             assert isinstance(block, ConvBlock)
-            residual = block.norm(block.conv(residual))
+            residual = block.norm(block.convolve(residual))
             if modulation is not None:
                 shift, scale = modulation[:, index].unbind(1)
                 residual = residual * scale + shift
