@@ -27,8 +27,11 @@ class BuiltIn:
 
 def _run_here(jobs: Sequence[Job], config: LaunchConfig, devices: list[dict[str, str]]) -> None:
     # A plug-in that a script imports from beside itself must be found in the workers too.
-    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    run_locally(config.root, jobs, [path | device for device in devices] * config.jobs_per_device)
+    shared = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    slots = devices * config.jobs_per_device
+    if len(slots) > 1 and "OMP_NUM_THREADS" not in os.environ:  # or each would take every core
+        shared["OMP_NUM_THREADS"] = str(max((os.cpu_count() or 1) // len(slots), 1))
+    run_locally(config.root, jobs, [shared | slot for slot in slots])
 
 
 def _local(jobs: Sequence[Job], config: LaunchConfig) -> None:

@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 import time
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -183,3 +184,14 @@ def test_slurm_gets_arrays_behind_their_prerequisites_and_each_job_once(tmp_path
     assert "--dependency=afterok:1_1" in dependents
     assert states(tmp_path, jobs) == ["queued"] * 4
     assert slurm.submit(str(tmp_path), jobs, {}) == 0
+
+
+@pytest.mark.parametrize(
+    ("chosen", "jobs", "threads"), [(None, 1, None), (None, 3, "2"), ("5", 3, None)]
+)
+def test_local_workers_share_the_cores(tmp_path, monkeypatch, chosen, jobs, threads):
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": chosen} if chosen else {})
+    with patch("domainbed.command_launchers.run_locally") as run:
+        REGISTRY["local"].launch([], LaunchConfig(output_dir=str(tmp_path), jobs_per_device=jobs))
+    assert [slot.get("OMP_NUM_THREADS") for slot in run.call_args.args[2]] == [threads] * jobs
