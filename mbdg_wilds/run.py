@@ -48,9 +48,7 @@ def prepare_run(config: WildsConfig, runtime: Runtime) -> "WildsRun":
 
 
 def train(config: WildsConfig) -> dict[str, Any]:
-    started = Runtime.started(
-        config.eager, config.deterministic, config.dist_backend, config.device
-    )
+    started = Runtime.started(config, config.dist_backend)
     second_copy = config.logging_root and transcript(Path(config.logging_root).expanduser())
     with as_user_errors(), steady_digests(), started as runtime:
         run = prepare_run(config, runtime)

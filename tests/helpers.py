@@ -63,8 +63,7 @@ def with_hparams(flags, **hparams):
 
 def start_runtime(config):
     """Until the end of the test."""
-    started = Runtime.started(config.eager, config.deterministic, device=config.device)
-    return RUNTIMES.enter_context(started)
+    return RUNTIMES.enter_context(Runtime.started(config))
 
 
 def prepare_run(output_dir, **flags):

@@ -27,6 +27,12 @@ class ExecutionConfig(Config):
     eager: bool = flag(
         False, readers.switch, "plain float32: no bf16, fusing, graphs or compiling", Role.EXECUTION
     )
+    bf16: bool = flag(
+        False,
+        readers.switch,
+        "compute in bfloat16 on a CPU too; faster only if the processor has instructions for it",
+        Role.EXECUTION,
+    )
     deterministic: bool = flag(
         False, readers.switch, "repeat bit for bit on a GPU too (slower)", Role.EXECUTION
     )

@@ -18,9 +18,11 @@ from torch import Tensor, nn
 
 from domainbed.algorithms.base import Algorithm
 from domainbed.algorithms.registry import is_capturable
+from domainbed.config.shared import ExecutionConfig
 from domainbed.core.distributed import join_world
 from domainbed.core.errors import UserError
 from domainbed.core.seeds import seed_hash
+from domainbed.engine.allocator import keeping_freed_memory
 from domainbed.engine.device import choose_device
 from munit.precision import set_precision
 
@@ -83,24 +85,25 @@ class Runtime:
     device: torch.device
     eager: bool = False
     deterministic: bool = False
+    bf16: bool = False  # on a CPU
     step_bytes: int = 0  # of GPU memory that training will need, once that has been measured
 
     @classmethod
     @contextmanager
-    def started(
-        cls,
-        eager: bool = False,
-        deterministic: bool = False,
-        backend: str | None = None,
-        device: str | None = None,
-    ) -> Iterator["Runtime"]:
+    def started(cls, config: ExecutionConfig, backend: str | None = None) -> Iterator["Runtime"]:
         """Choose the device. Torch's switches, generators and warning filters are then put back."""
-        runtime = cls(choose_device(device), eager, deterministic)
+        if config.eager and config.bf16:
+            raise UserError("--eager means float32, so it cannot go with --bf16")
+        runtime = cls(choose_device(config.device), config.eager, config.deterministic, config.bf16)
         if backend == "nccl" and not runtime.on_gpu:
             raise UserError("nccl needs a GPU, and this run has none")
-        with warnings.catch_warnings(), kept_generators(), ExitStack() as on_gpu:
+        with warnings.catch_warnings(), kept_generators(), ExitStack() as switches:
             if runtime.on_gpu:
-                on_gpu.enter_context(_gpu_switches(runtime.device, eager, deterministic))
+                switches.enter_context(
+                    _gpu_switches(runtime.device, config.eager, config.deterministic)
+                )
+            elif not config.eager:
+                switches.enter_context(keeping_freed_memory())
             # Warm-up steps are meant to run uncaptured.
             warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
             join_world((backend or "nccl") if runtime.on_gpu else "gloo")
@@ -122,7 +125,7 @@ class Runtime:
     def autocast_dtype(self) -> torch.dtype | None:
         if self.fast_gpu and torch.cuda.is_bf16_supported(including_emulation=False):
             return torch.bfloat16
-        return None
+        return torch.bfloat16 if self.bf16 and not self.on_gpu else None
 
     def compiling_pays(self, training_pixels: float) -> bool:
         # The compiler picks kernels by timing them, so two runs could round differently.

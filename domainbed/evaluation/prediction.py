@@ -12,7 +12,7 @@ from domainbed.evaluation.classes import write_classes
 def predict(config: PredictConfig) -> None:
     with (
         as_user_errors(),
-        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+        Runtime.started(config) as runtime,
     ):
         _predict(config, runtime)
 

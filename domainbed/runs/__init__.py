@@ -36,6 +36,6 @@ def train(config: TrainConfig) -> dict[str, Any]:
     with (
         as_user_errors(),
         steady_digests(),
-        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+        Runtime.started(config) as runtime,
     ):
         return prepare_run(config, runtime).execute()

@@ -16,7 +16,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         raise UserError("give either --run_dir, to score a model, or --predictions, to score masks")
     with (
         as_user_errors(),
-        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+        Runtime.started(config) as runtime,
     ):
         members = [runtime.place(models.load(run, config.weights)) for run in config.run_dir]
         if len(members) == 1 and isinstance(members[0], models.Classifier):

@@ -12,6 +12,7 @@ import torch
 
 from domainbed import hparams_registry
 from domainbed.config import RunConfig, TrainConfig
+from domainbed.config.shared import ExecutionConfig
 from domainbed.core import catalog
 from domainbed.core.errors import UserError
 from domainbed.engine.runtime import Runtime
@@ -46,7 +47,10 @@ def check_runs(jobs: Sequence[Job], root: str, run_here: bool) -> None:
     started = {job.name for job in jobs if _has_our_results(Path(root, job.name))}
     jobs = sorted(jobs, key=lambda job: job.name not in started)
     on_this_cpu = run_here and not torch.cuda.is_available()
-    with tempfile.TemporaryDirectory() as empty, Runtime.started(device="cpu") as runtime:
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        Runtime.started(ExecutionConfig(device="cpu")) as runtime,
+    ):
 
         def config_of(job: Job) -> RunConfig:
             flags = job.flags if on_this_cpu else _with_munit_asked_for(job)

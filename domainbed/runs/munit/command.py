@@ -22,7 +22,7 @@ from munit import load_config
 def train_munit(config: MunitConfig) -> dict[str, Any]:
     with (
         as_user_errors(),
-        Runtime.started(config.eager, config.deterministic, device=config.device) as runtime,
+        Runtime.started(config) as runtime,
     ):
         training = _prepare(config, runtime)
         if config.output_dir is None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from domainbed.config.compare import CompareConfig
+from domainbed.config.shared import ExecutionConfig
 from domainbed.core.errors import UserError
 from domainbed.core.metrics import BALANCED_ACCURACY
 from domainbed.datasets.layout import dataset_by_layout
@@ -87,5 +88,8 @@ def _dataset(config: CompareConfig) -> str:
 def _prepared(flags: Flags) -> Run[Any]:
     """A run that has read the data, to be asked about it and not to be trained."""
     flags = {name: value for name, value in flags.items() if name != "selection_metric"}
-    with tempfile.TemporaryDirectory() as empty, Runtime.started(device="cpu") as runtime:
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        Runtime.started(ExecutionConfig(device="cpu")) as runtime,
+    ):
         return TRAIN.prepare_run(TRAIN.read(flags | {"output_dir": empty}), runtime)

@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 import torch
 
+from domainbed.config.shared import ExecutionConfig
 from domainbed.core.errors import UserError
 from domainbed.engine import device
 from domainbed.engine.device import CPU, choose_device
 from domainbed.engine.runtime import Runtime, seed_everything
+from tests.helpers import read_records, refusal, run_train
 
 
 @pytest.fixture
@@ -100,9 +102,20 @@ def global_state():
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_even_a_failed_run_leaves_the_process_as_it_was(two_gpus, deterministic):
     before = global_state()
-    with suppress(ZeroDivisionError), Runtime.started(deterministic=deterministic):
+    with suppress(ZeroDivisionError), Runtime.started(ExecutionConfig(deterministic=deterministic)):
         seed_everything("a run")
         during = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
         raise ZeroDivisionError
     assert during == (deterministic, not deterministic)
     assert global_state() == before
+
+
+def test_a_cpu_computes_in_bf16_only_if_asked(tmp_path):
+    flags = {"dataset": "Debug28", "steps": 2, "hparams": {"cnn_width": 8, "batch_size": 2}}
+    runs = {"float32": {}, "bfloat16": {"bf16": True}}
+    for precision, more in runs.items():
+        summary = run_train(tmp_path / precision, **flags, **more)
+        assert summary["execution"][0]["precision"] == precision
+    exact, rounded = (read_records(tmp_path / precision)[0]["loss"] for precision in runs)
+    assert 0 < abs(exact - rounded) < 0.02
+    assert "cannot go with" in refusal(tmp_path / "both", **flags, bf16=True, eager=True)
