@@ -14,7 +14,7 @@ from numpy.random import RandomState
 from domainbed import translators
 from domainbed.algorithms import get_algorithm_class
 from domainbed.algorithms.descent import OPTIMIZERS, optimisation_hparams
-from domainbed.algorithms.on_features import frozen_declarations
+from domainbed.algorithms.on_features import MAX_VIEWS, frozen_declarations
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.core.errors import UserError
 from domainbed.core.names import find_name, nearest_name, require_name
@@ -61,6 +61,8 @@ _SWAD = {
     "swad_n_tolerance": Hparam(6, minimum=1),
     "swad_tolerance_ratio": Hparam(0.3),
 }
+# Their values decide which other hyperparameters there are.
+SWITCHES = ("freeze_backbone", "swad", "translated_fraction", "translator")
 _TRANSLATOR = Hparam("munit", form=Form("a translator", lambda _: True), is_condition=True)
 
 
@@ -85,6 +87,8 @@ def declared_hparams(
         declared = _with_defaults_of(dataset_class, {"translator": _TRANSLATOR} | declared)
         kinds = translators.chosen_kinds(chosen.get("translator", declared["translator"].default))
         declared = _of_translators(kinds, dataset_class, test_envs) | declared
+    if translates and issubclass(dataset_class, MultipleDomainDataset):
+        declared = {"translated_views": Hparam(0, maximum=MAX_VIEWS)} | declared
     return _with_defaults_of(dataset_class, declared)
 
 
@@ -178,9 +182,8 @@ def checked_values(
 
 
 def _choices(given: Mapping[str, Any]) -> Hparams:
-    """Of the user's values, those that decide which other hyperparameters there are."""
-    switches = ("freeze_backbone", "swad", "translated_fraction", "translator")
-    chosen = {name: given[found] for name in switches if (found := find_name(name, given))}
+    """The user's values of the switches."""
+    chosen = {name: given[found] for name in SWITCHES if (found := find_name(name, given))}
     if "translator" in chosen:
         chosen["translator"] = translators.tidy_choice(chosen["translator"])
     return chosen
@@ -195,7 +198,8 @@ def _refuse_idle_settings(given: Mapping[str, Any], declared: Declarations, data
     if "translator" not in declared:
         use = 'a model-based algorithm, "translated_fraction" or --translated_validation'
         needs |= dict.fromkeys(["translator", *(needs.keys() - _SWAD)], use)
-    needs |= dict.fromkeys(("adapter_width", "translated_views"), '"freeze_backbone": true')
+    needs["adapter_width"] = '"freeze_backbone": true'
+    needs["translated_views"] = 'a model-based classifier or "translated_fraction"'
     for given_name in given:
         setting = find_name(given_name, needs)
         if setting and setting not in declared:

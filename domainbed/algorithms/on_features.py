@@ -17,6 +17,7 @@ from domainbed.hyperparameters import MAX_WIDTH, Hparam, Hparams, power
 _SHAPE_FEATURES = (Aligning, DANN, URM, CAD, SagNet, ADRMX, IB_ERM, Transfer, TRM)
 _NEED_THE_BACKBONE = {ARM: "it adds a channel to the images", MIRO: "it regularises the backbone"}
 _ADAPTER_WIDTH = 256
+MAX_VIEWS = 64
 _RATE = Hparam(1e-3, power(10, -4, -2), above=0)
 _RATES = ("lr", "lr_g", "lr_d", "linear_lr")
 _OF_THE_BACKBONE = (
@@ -33,7 +34,7 @@ def frozen_declarations(algorithm: type, declared: dict[str, Hparam]) -> dict[st
     adapter_width = _ADAPTER_WIDTH if issubclass(algorithm, _SHAPE_FEATURES) else 0
     return {
         "adapter_width": Hparam(adapter_width, maximum=MAX_WIDTH),
-        "translated_views": Hparam(1, minimum=1, maximum=64),
+        "translated_views": Hparam(1, minimum=1, maximum=MAX_VIEWS),
         **{name: _RATE for name in _RATES if name in declared},
         **{
             name: replace(declared[name], default=declared[name].kind(0), draw=None)

@@ -21,7 +21,7 @@ class ImageStore:
     ) -> None:
         self._domains, self._runtime = domains, runtime
         _, height, width, _ = next(iter(domains.values())).shape
-        self._batch_size = batch_size or runtime.inference_batch_size(height * width)
+        self.batch_size = batch_size or runtime.inference_batch_size(height * width)
         self._resident: Tensor | None = None
         size = sum(images.nbytes for images in domains.values())
         if runtime.on_gpu and size < _SHARE_OF_SPARE_MEMORY * runtime.spare_bytes():
@@ -47,6 +47,6 @@ class ImageStore:
 
     def batches(self, split: Split) -> list[Split]:
         """The split in order, in parts that suit inference."""
-        size = self._batch_size
+        size = self.batch_size
         starts = range(0, len(split), size)
         return [Split(split.env, split.items[start : start + size]) for start in starts]

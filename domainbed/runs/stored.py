@@ -9,7 +9,7 @@ from domainbed.core.catalog import TRANSLATOR_PATHS
 from domainbed.core.names import find_name
 from domainbed.datasets import get_dataset_class
 from domainbed.engine.run_folder import Identity, stored_identity
-from domainbed.hparams_registry import Declarations, former_values
+from domainbed.hparams_registry import SWITCHES, Declarations, former_values
 from domainbed.hyperparameters import Hparams
 
 # Version 1's default steps, checkpoint_freq and checkpoint_freq under SWAD, which it stored as
@@ -68,7 +68,7 @@ class StoredRun:
     def kept_choices(self) -> Hparams:
         """Those that decide which other hyperparameters there are."""
         stored = self.identity["hparams"]
-        names = stored.keys() & {"freeze_backbone", "translator", "translated_fraction"}
+        names = stored.keys() & SWITCHES
         return {name: stored[name] for name in names if not self.was_given(f"hparams.{name}")}
 
     def hparams(self, declared: Declarations) -> Hparams:

@@ -1,6 +1,5 @@
 """Inputs from a frozen backbone: each image's features, and those of its translated views."""
 
-import hashlib
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,28 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from domainbed.core.distributed import leader_only, world
-from domainbed.core.files import short_digest
-from domainbed.core.plugins import is_outside
-from domainbed.core.seeds import seed_hash
-from domainbed.datasets.base import MultipleDomainDataset, to_pixels
+from domainbed.datasets.base import to_pixels
 from domainbed.datasets.splits import Split, SplitDataset
-from domainbed.engine.runtime import Runtime, seed_everything
+from domainbed.engine.runtime import Runtime
 from domainbed.engine.store import ImageStore
 from domainbed.models.backbone import FrozenBackbone
-from domainbed.runs.classification.feature_cache import Compute, FeatureFile
 from domainbed.runs.classification.inputs import Inputs, MakeStore, Preprocessing
+from domainbed.runs.classification.row_cache import Compute, RowCache
+from domainbed.runs.classification.views import View, images_key
 from domainbed.translators import Translator
-from domainbed.translators.randomness import FixedRandomness
 
 _VALIDATION_VIEW = "validation"
 _LEAST_BATCH_SIZE = 16  # a transformer's matrix products are slow on fewer images
-
-
-def _images_digest(dataset: MultipleDomainDataset, env: int) -> str:
-    """A user's subclass of a dataset may change the pixels, and keep the ids of their files."""
-    if is_outside(type(dataset)):
-        return hashlib.sha256(np.ascontiguousarray(dataset[env].images).data).hexdigest()
-    return short_digest(dataset[env].ids.tobytes())
 
 
 class FeatureInputs(Inputs):
@@ -76,30 +65,25 @@ class FeatureInputs(Inputs):
         return self._make_store({split.env: features}), Split(split.env, np.arange(len(split)))
 
     @leader_only
-    def _features(self, split: Split, view: int | str | None) -> np.ndarray:
+    def _features(self, split: Split, view_name: int | str | None) -> np.ndarray:
         """Of the images as they are, or of one translation of each."""
-        dataset, env = self._data.dataset, split.env
-        key: list[object] = [_images_digest(dataset, env), dataset.range_key, dataset.input_range]
-        key += [self._backbone.digest, str(self._runtime.autocast_dtype)]
-        compute, is_per_image = partial(self._compute, env, None, None), True
-        if view is not None:
+        dataset, env, view = self._data.dataset, split.env, None
+        key = [*images_key(dataset, env), self._backbone.digest, str(self._runtime.autocast_dtype)]
+        if view_name is not None:
             assert self._translator is not None
-            seed = seed_hash("view", dataset.domain_names[env], view)
-            key += [self._translator.recipe(), self._translator.images_digest(), seed]
-            # Where a view may hold something of its batch, it serves only this very split.
-            if not (is_per_image := self._translator.is_per_image):
-                key += [short_digest(split.items.tobytes()), self.batch_size]
-            draws = self._translator.draw(len(dataset[env]), FixedRandomness(seed))
-            compute = partial(self._compute, env, seed, draws)
-        what = "features" if view is None else "translated features"
+            view = View(dataset, split, self._translator, view_name)
+            key += view.key(self.batch_size)
+        what = "translated features" if view else "features"
         title = f"computing the {what} of {dataset.domain_names[env]}"
-        file = FeatureFile(key, len(dataset[env]), self._backbone.width)
-        return self.read(file, split.items, compute, title, regroup=is_per_image)
+        cache = RowCache("features", key, (len(dataset[env]), self._backbone.width), np.float32)
+        regroup = view is None or view.is_per_image
+        return self.read(cache, split.items, partial(self._compute, env, view), title, regroup)
 
     def read(
-        self, file: FeatureFile, items: np.ndarray, compute: Compute, title: str, regroup: bool
+        self, cache: RowCache, items: np.ndarray, compute: Compute, title: str, regroup: bool
     ) -> np.ndarray:
-        return file.read(items, self.batch_size, compute, title, regroup)
+        cache.fill(items, self.batch_size, compute, title, regroup)
+        return np.array(cache.rows()[items])
 
     @property
     def batch_size(self) -> int:
@@ -112,12 +96,9 @@ class FeatureInputs(Inputs):
         return preprocessing.to(self._runtime.device), self._runtime.place(self._backbone.network)
 
     @torch.no_grad()
-    def _compute(
-        self, env: int, seed: int | None, draws: Tensor | None, items: np.ndarray
-    ) -> np.ndarray:
+    def _compute(self, env: int, view: View | None, items: np.ndarray) -> np.ndarray:
         preprocessing, network = self._network
         pixels = to_pixels(self._runtime.upload(self._data.dataset[env].images[items]))
-        if draws is not None and self._translator is not None:
-            seed_everything(seed, int(items[0]))  # for a function that draws by itself
-            pixels = self._translator(pixels, draws[items].to(pixels.device)).clamp(0, 1)
+        if view:
+            pixels = view.translate(pixels, items)
         return network(preprocessing.from_pixels(pixels)).cpu().numpy()

@@ -1,6 +1,6 @@
 """What runs that classify images share: their inputs, the translator, and predicting a split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,8 @@ from domainbed.algorithms.on_features import check_works_on_features
 from domainbed.algorithms.primal_dual import Translating
 from domainbed.core.catalog import PROVENANCE_UNKNOWN
 from domainbed.core.distributed import world
+from domainbed.core.errors import UserError
+from domainbed.core.plugins import is_outside
 from domainbed.datasets.outside import require_pixels
 from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.engine.memory import require_room
@@ -23,6 +25,7 @@ from domainbed.networks import FeatureNetwork, backbone_name
 from domainbed.runs.base import AnyRunConfig, Run
 from domainbed.runs.classification.features import FeatureInputs
 from domainbed.runs.classification.inputs import Inputs, PixelInputs
+from domainbed.runs.classification.views import CachedViewInputs
 from domainbed.runs.munit.run import probe_pixels
 from domainbed.runs.munit.source import MunitSource
 from domainbed.runs.translation import RunTranslator
@@ -69,9 +72,23 @@ class ImageRun(Run[AnyRunConfig]):
             check_works_on_features(self.algorithm_class, self.hparams)
             self.backbone = FrozenBackbone(shape, self.hparams)
             shape = (self.backbone.width,)
+        elif self.views and self._is_outside_and_translates:
+            raise UserError(
+                f"{self.title} may translate any images, so it needs them fresh: leave "
+                "translated_views out"
+            )
         self.build(shape, dataset.num_classes, num_domains)
         if self.munit and not self.folder.is_done():
             self.munit.refuse_days_of_work(self.QUICK_TRANSLATOR)
+
+    @property
+    def views(self) -> int:
+        """How many translations of each training image are cached."""
+        return self.hparams.get("translated_views", 0) if self.trains_on_translations else 0
+
+    @property
+    def _is_outside_and_translates(self) -> bool:
+        return is_outside(self.algorithm_class) and issubclass(self.algorithm_class, Translating)
 
     def fingerprints(self) -> dict[str, Any]:
         return super().fingerprints() | {"frozen weights": self.backbone_digest}
@@ -102,21 +119,21 @@ class ImageRun(Run[AnyRunConfig]):
 
     def make_inputs(self, translator: Translator | None) -> Inputs:
         if self.backbone:
-            views = self.hparams["translated_views"] if self.trains_on_translations else 0
             return self.feature_inputs(
-                self.data, self.runtime, self.make_store, self.backbone, translator, views
+                self.data, self.runtime, self.make_store, self.backbone, translator, self.views
             )
         channels_last = self.runtime.uses_channels_last(self.algorithm)
-        return PixelInputs(
+        kind = partial(CachedViewInputs, self.views) if self.views else PixelInputs
+        return kind(
             self.data, self.runtime, self.make_store, channels_last, translator, self.augmentation()
         )
 
     def make_store(self, by_env: dict[int, np.ndarray]) -> ImageStore:
         return ImageStore(by_env, self.runtime, self.algorithm.prediction_batch_size)
 
-    def labelled_batch(self, drawn: Sequence[Split]) -> tuple[Tensor, Tensor]:
+    def labelled_batch(self, drawn: list[Split]) -> tuple[Tensor, Tensor]:
         labels = np.concatenate([self.data.labels(split) for split in drawn])
-        return self.inputs.store.take(drawn), self.runtime.upload(labels)
+        return self.inputs.training_batch(drawn), self.runtime.upload(labels)
 
     def minibatches(self, stored: Tensor, labels: Tensor, count: int) -> Minibatches:
         """A labelled batch as `count` equal parts, ready to train on."""

@@ -18,7 +18,7 @@ from domainbed.datasets.splits import Split, SplitDataset
 from domainbed.engine.runtime import Runtime, seed_everything
 from domainbed.engine.store import ImageStore
 from domainbed.translators import Translator
-from domainbed.translators.randomness import FixedRandomness
+from domainbed.translators.randomness import FixedRandomness, StepRandomness
 from munit.pixels import PixelRange
 
 MakeStore = Callable[[dict[int, np.ndarray]], ImageStore]
@@ -45,6 +45,10 @@ class Inputs(ABC):
 
     def modules_to_compile(self) -> list[nn.Module]:
         return []
+
+    def training_batch(self, drawn: list[Split]) -> Tensor:
+        """What `for_training` takes."""
+        return self.store.take(drawn)
 
     def for_training(self, stored: Tensor, translated_fraction: float) -> Tensor:
         inputs = self.augmented(stored)
@@ -98,11 +102,19 @@ class PixelInputs(Inputs):
         return self.preprocessing(stored)
 
     def augmented(self, stored: Tensor) -> Tensor:
+        return self._augment(stored, self._draw_augmentation(stored))
+
+    def _draw_augmentation(self, stored: Tensor) -> Tensor | None:
         if isinstance(self._augmentation, Translator):
-            return self.preprocessing.from_pixels(self._augmentation.translate(to_pixels(stored)))
-        draws = None
+            return self._augmentation.draw(len(stored), StepRandomness(stored.device))
         if self._augmentation:
-            draws = world().rand(len(stored), DRAWS_PER_IMAGE, device=stored.device)
+            return world().rand(len(stored), DRAWS_PER_IMAGE, device=stored.device)
+        return None
+
+    def _augment(self, stored: Tensor, draws: Tensor | None) -> Tensor:
+        if isinstance(self._augmentation, Translator):
+            pixels = self._augmentation.translate(to_pixels(stored), draws)
+            return self.preprocessing.from_pixels(pixels)
         return self.preprocessing(stored, draws)
 
     def translate(self, inputs: Tensor) -> Tensor:
@@ -139,5 +151,8 @@ class PixelInputs(Inputs):
             seed_everything(seed, first)  # for a function that draws by itself
             pixels = to_pixels(self.store.take([Split(split.env, split.items[batch.items])]))
             translated = self.translator(pixels, draws[batch.items].to(self._runtime.device))
-            images = (translated.clamp(0, 1) * 255).round().byte()
-            yield first, images.permute(0, 2, 3, 1).cpu().numpy()
+            yield first, as_stored(translated.clamp(0, 1))
+
+
+def as_stored(pixels: Tensor) -> np.ndarray:
+    return (pixels * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

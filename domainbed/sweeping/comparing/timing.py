@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from domainbed.config.shared import ExecutionConfig
 from domainbed.engine.runtime import Runtime
 from domainbed.engine.steps import Stepper
 from domainbed.runs.base import Run
-from domainbed.runs.classification.feature_cache import Compute, FeatureFile
 from domainbed.runs.classification.features import FeatureInputs
 from domainbed.runs.classification.images import ImageRun
+from domainbed.runs.classification.row_cache import Compute, RowCache
 from domainbed.sweeping.trainers import TRAIN
 from sweeps.jobs import Job
 
@@ -62,10 +63,10 @@ class PlaceholderFeatures(FeatureInputs):
         super().__init__(*arguments)
 
     def read(
-        self, file: FeatureFile, items: np.ndarray, compute: Compute, title: str, regroup: bool
+        self, cache: RowCache, items: np.ndarray, compute: Compute, title: str, regroup: bool
     ) -> np.ndarray:
-        missing = file.missing(items)
-        self._bill.missing.setdefault(file.folder, set()).update(missing.tolist())
+        missing = cache.missing(items)
+        self._bill.missing.setdefault(cache.folder, set()).update(missing.tolist())
         if len(missing) and not self._bill.seconds_per_image:
             batch = items[: self.batch_size]
             self._bill.seconds_per_image = _seconds_when_warm(lambda: compute(batch)) / len(batch)
@@ -79,7 +80,7 @@ def expected_seconds(jobs_by_method: Sequence[Sequence[Job]], device: str | None
     with (
         tempfile.TemporaryDirectory() as empty,
         redirect_stdout(io.StringIO()),
-        Runtime.started(device=device) as runtime,
+        Runtime.started(ExecutionConfig(device=device)) as runtime,
     ):
         start = partial(_started_run, folder=empty, runtime=runtime, bill=bill)
         for jobs in jobs_by_method:

@@ -16,7 +16,7 @@ from domainbed.datasets import ImageFolder
 from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.models.backbone import own_side
-from domainbed.runs.classification import feature_cache
+from domainbed.runs.classification import row_cache
 from domainbed.runs.classification.features import FeatureInputs
 from domainbed.translators import Translator
 from tests.helpers import (
@@ -54,9 +54,9 @@ def computed(monkeypatch):
     """Gains the domain and item of each image that goes through the backbone, and its view."""
     images, compute = [], FeatureInputs._compute
 
-    def noting(inputs, env, seed, draws, items):
-        images.extend((env, item, seed) for item in items.tolist())
-        return compute(inputs, env, seed, draws, items)
+    def noting(inputs, env, view, items):
+        images.extend((env, item, view and view.seed) for item in items.tolist())
+        return compute(inputs, env, view, items)
 
     monkeypatch.setattr(FeatureInputs, "_compute", noting)
     return images
@@ -138,7 +138,7 @@ def test_computing_resumes_and_a_damaged_cache_is_made_again(
     run_train(tmp_path / "whole", **frozen)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another cache"))
     monkeypatch.setattr(FeatureInputs, "batch_size", 4)
-    monkeypatch.setattr(feature_cache, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(row_cache, "_SECONDS_BETWEEN_SAVES", 0)
     computed.clear()
 
     def die_in_the_third_batch(descriptor):

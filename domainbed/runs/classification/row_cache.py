@@ -1,5 +1,6 @@
-"""Features on disk. Each row is computed when a run first needs it, and then serves every run."""
+"""Features or views on disk. A row is computed when first needed, and then serves every run."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -18,26 +19,30 @@ _SECONDS_WORTH_ANNOUNCING = 30
 Compute = Callable[[np.ndarray], np.ndarray]
 
 
-class FeatureFile:
-    """[image, feature] in float32, beside one byte for each image that says if its row is done."""
+class RowCache:
+    """An array with a row for each image, beside one byte for each that says if it is done."""
 
-    def __init__(self, key: object, count: int, width: int) -> None:
-        """`key` holds all that decides the features."""
-        self.folder = cache_folder() / "features" / short_digest(repr((CACHE_FORMAT, key)).encode())
+    def __init__(self, kind: str, key: object, shape: tuple[int, ...], dtype: type) -> None:
+        """`kind` names a folder of the cache. `key` holds all that decides the rows."""
+        self.folder = cache_folder() / kind / short_digest(repr((CACHE_FORMAT, key)).encode())
         self._rows, self._done = self.folder / "rows", self.folder / "done"
-        self._shape, self._row_bytes = (count, width), 4 * width
+        self._kind, self._shape, self._dtype = kind, shape, np.dtype(dtype)
+        self._row_bytes = self._dtype.itemsize * math.prod(shape[1:])
 
-    def read(
+    def fill(
         self, items: np.ndarray, batch_size: int, compute: Compute, title: str, regroup: bool
-    ) -> np.ndarray:
-        """The rows of `items`. Without `regroup`, a batch is always the same slice of them."""
+    ) -> None:
+        """Compute the missing `items`. Without `regroup`, their batches are always the same."""
         with taking_turns(self.folder, title):
             done = self._open()
             wanted = items[done[items] == 0] if regroup else items
             batches = [wanted[k : k + batch_size] for k in range(0, len(wanted), batch_size)]
             if batches := [batch for batch in batches if not done[batch].all()]:
-                self._fill(batches, done, compute, title)
-            return np.array(np.memmap(self._rows, np.float32, "r", shape=self._shape)[items])
+                self._compute(batches, done, compute, title)
+
+    def rows(self) -> np.ndarray:
+        """Those that were never filled hold zeros."""
+        return np.memmap(self._rows, self._dtype, "r", shape=self._shape)
 
     def missing(self, items: np.ndarray) -> np.ndarray:
         """Those that have yet to be computed. It writes nothing."""
@@ -49,14 +54,14 @@ class FeatureFile:
         count = self._shape[0]
         sizes = {self._rows: count * self._row_bytes, self._done: count}
         if any(_size(path) != size for path, size in sizes.items()):  # new, or damaged
-            require_space(self.folder, sizes[self._rows], "the cache of features")
+            require_space(self.folder, sizes[self._rows], f"the cache of {self._kind}")
             self._done.write_bytes(b"")
             with self._rows.open("wb") as rows:
                 rows.truncate(sizes[self._rows])
             self._done.write_bytes(bytes(count))
         return np.fromfile(self._done, np.uint8)
 
-    def _fill(
+    def _compute(
         self, batches: Sequence[np.ndarray], done: np.ndarray, compute: Compute, title: str
     ) -> None:
         total, has_announced = sum(map(len, batches)), False
@@ -64,7 +69,7 @@ class FeatureFile:
         with self._rows.open("r+b") as rows, progress_bar(title.capitalize(), total=total) as bar:
             for number, batch in enumerate(batches, start=1):
                 started = time.perf_counter()
-                for item, row in zip(batch, compute(batch).astype(np.float32), strict=True):
+                for item, row in zip(batch, compute(batch).astype(self._dtype), strict=True):
                     rows.seek(int(item) * self._row_bytes)
                     rows.write(row.tobytes())
                 done[batch] = 1
