@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from domainbed.datasets.scans.geometry import as_3d, likeliest_class, resample
+from domainbed.datasets.scans.geometry import likeliest_class
 
 _LEAST_DOUBT = 1e-3
 
@@ -44,12 +44,20 @@ def _evidence(probability: np.ndarray) -> np.ndarray:
 def classes_on_own_grid(
     probabilities: np.ndarray, one_piece: Sequence[int], grid: sitk.Image, image: sitk.Image
 ) -> np.ndarray:
-    """From probabilities on the model's grid to the scan's classes, without islands."""
-    classes = likeliest_class((own.astype(np.float32) for own in probabilities), grid, image)
-    if not one_piece:
-        return classes
-    highest = sitk.GetImageFromArray(probabilities.max(0).astype(np.float32))
-    highest.CopyInformation(grid)
-    highest = resample(highest, as_3d(image))
-    probability = sitk.GetArrayViewFromImage(highest).reshape(classes.shape)
-    return remove_islands(classes, one_piece, probability)
+    """From probabilities on the model's grid to the scan's classes, without islands.
+
+    Pieces are told apart before resampling, which can cut an organ in two where it is thin.
+    """
+    if one_piece:
+        probabilities = _without_islands(probabilities, one_piece)
+    return likeliest_class((own.astype(np.float32) for own in probabilities), grid, image)
+
+
+def _without_islands(probabilities: np.ndarray, one_piece: Sequence[int]) -> np.ndarray:
+    """A copy in which the background has what an organ had in its islands."""
+    classes = probabilities.argmax(0).astype(np.uint8)
+    is_island = remove_islands(classes, one_piece, probabilities.max(0)) != classes
+    cleaned, islands = probabilities.copy(), np.nonzero(is_island)
+    cleaned[0][islands] += cleaned[classes[islands], *islands]
+    cleaned[classes[islands], *islands] = 0
+    return cleaned

@@ -22,3 +22,12 @@ def test_a_small_sure_organ_outweighs_a_large_doubtful_patch(size):
     classes = classes_on_own_grid(np.stack([1 - organ, organ]), [1], grid, image)
     assert classes.shape == size[::-1]
     assert classes.reshape(2, 16).tolist() == [[0] * 12 + [1] * 4] * 2
+
+
+def test_a_thin_bridge_that_resampling_breaks_loses_neither_half():
+    organ = np.zeros((1, 4, 4), np.float16)
+    organ[0, :2, :2], organ[0, 2:, 2:] = 0.6, 0.7  # they meet at a corner
+    image = sitk.Image((16, 16, 1), sitk.sitkInt16)
+    grid = to_model_grid(image, [4, 4, 1])
+    classes = classes_on_own_grid(np.stack([1 - organ, organ]), [1], grid, image)
+    assert classes[0].diagonal()[[0, 7, 8, 15]].tolist() == [1, 0, 0, 1]
