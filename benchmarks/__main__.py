@@ -5,15 +5,18 @@ import fnmatch
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchmarks import shortcuts
+from benchmarks.contouring import contour_a_ct
 from benchmarks.inputs import Inputs
 from benchmarks.measuring import CommandFailed
 from benchmarks.ratios import SIZES, Ratios
-from benchmarks.waits import Waiting
+from benchmarks.waits import ImageWaits, ScanWaits, SweepWaits
 
 
 def _folder(text: str) -> Path:
@@ -30,8 +33,10 @@ def parse_args(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--domainbed", type=_folder, help="a checkout of facebookresearch/DomainBed")
     add("--mbdg", type=_folder, help="a checkout of arobey1/mbdg")
+    add("--nnunet_python", help="the python of an environment that has nnunetv2")
     add("--data_dir", type=_folder, help="holds MNIST and PACS, for whole runs")
     add("--size", choices=list(SIZES), default=size, help="default: full on a GPU, else small")
+    add("--batch_size", type=int, help="for each domain, in place of that of --size")
     add("--samples", type=int, default=3, help="of each step's time (default: %(default)s)")
     add("--repeats", type=int, default=1, help="of each whole run (default: %(default)s)")
     return parser.parse_args(argv)
@@ -55,10 +60,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             Inputs(Path(scratch)),
             {"DomainBed": args.domainbed, "arobey1/mbdg": args.mbdg},
         )
-        ratios = Ratios(
-            inputs, SIZES[args.size], args.samples, args.repeats, args.data_dir, checkouts
-        )
-        compared, waits = ratios.cases(), Waiting(inputs).cases()
+        size = SIZES[args.size]._replace(batch=args.batch_size or SIZES[args.size].batch)
+        ratios = Ratios(inputs, size, args.samples, args.repeats, args.data_dir, checkouts)
+        compared = ratios.cases() | shortcuts.cases(ratios)
+        compared["contouring"] = partial(contour_a_ct, ratios, args.nnunet_python)
+        waits = ImageWaits(inputs).cases() | ScanWaits(inputs).cases() | SweepWaits(inputs).cases()
         for pattern in args.cases:
             if not fnmatch.filter(names := [*compared, *waits], pattern):
                 sys.exit(f"error: no case matches {pattern}; the cases are {', '.join(names)}")

@@ -76,22 +76,22 @@ class Inputs:
 
         return self._once(f"{dataset} {every}", link_images if dataset == "PACS" else write_digits)
 
-    def resnet(self) -> Path:
-        """One random ResNet-50, where torchvision looks (TORCH_HOME) and as timm's `local-dir:`."""
+    def backbone(self, name: str = "resnet50.tv_in1k") -> Path:
+        """Random weights, as timm's `local-dir:` and where torchvision looks for its ResNet-50."""
 
         def make(folder: Path) -> None:
             import timm
             from torchvision.models import ResNet50_Weights
 
-            network = timm.create_model("resnet50.tv_in1k")
-            config = {"architecture": "resnet50", "pretrained_cfg": network.pretrained_cfg}
+            network, architecture = timm.create_model(name), name.partition(".")[0]
+            config = {"architecture": architecture, "pretrained_cfg": network.pretrained_cfg}
             (folder / "config.json").write_text(json.dumps(config))
             torch.save(network.state_dict(), folder / "pytorch_model.bin")
             (cache := folder / "hub/checkpoints").mkdir(parents=True)
-            name = ResNet50_Weights.IMAGENET1K_V1.url.rpartition("/")[2]
-            (cache / name).symlink_to(folder / "pytorch_model.bin")
+            file = ResNet50_Weights.IMAGENET1K_V1.url.rpartition("/")[2]
+            (cache / file).symlink_to(folder / "pytorch_model.bin")
 
-        return self._once("resnet", make)
+        return self._once(name, make)
 
     def translator(self, shipped: str) -> Path:
         """A folder with random weights in a shipped config's networks, and the paper's losses."""
@@ -122,10 +122,7 @@ class Inputs:
         def make(root: Path) -> None:
             import SimpleITK as sitk
 
-            axes = np.meshgrid(
-                *(np.linspace(-1, 1, n) for n in shape[::-1]), indexing="ij", sparse=True
-            )
-            mask = (axes[0] ** 2 + axes[1] ** 2 + axes[2] ** 2 < 0.2).astype(np.uint8)
+            mask = _ball(shape, 0.45)
             for number in range(2 * cases):
                 noise = np.random.default_rng(number).integers(0, 50, mask.shape, np.int16)
                 for kind, voxels in (("images", noise + 100 * mask), ("labels", mask)):
@@ -133,6 +130,50 @@ class Inputs:
                     sitk.WriteImage(sitk.GetImageFromArray(voxels), folder / f"{number}.nii.gz")
 
         return self._once(f"scans {shape} {cases}", make)
+
+    def ct(self, shape: tuple[int, int, int], spacing: tuple[float, ...]) -> Path:
+        """A NIfTI file with a noisy ball of water in air."""
+
+        def make(folder: Path) -> None:
+            import SimpleITK as sitk
+
+            image = sitk.GetImageFromArray(_ct_voxels(shape))
+            image.SetSpacing(spacing)
+            sitk.WriteImage(image, folder / "ct.nii.gz")
+
+        return self._once(f"ct {shape} {spacing}", make) / "ct.nii.gz"
+
+    def series(self, shape: tuple[int, int, int]) -> Path:
+        """The same ball at 1 mm, in the DICOM folder `images/case`."""
+
+        def make(root: Path) -> None:
+            from pydicom import Dataset, uid
+
+            (folder := root / "images/case").mkdir(parents=True)
+            names = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+            shared = {name: uid.generate_uid() for name in names}
+            for z, pixels in enumerate(_ct_voxels(shape)):
+                picture = Dataset()
+                picture.SOPClassUID, picture.Modality = uid.CTImageStorage, "CT"
+                for name, value in shared.items():
+                    setattr(picture, name, value)
+                picture.ImagePositionPatient, picture.PixelSpacing = [0, 0, z], [1, 1]
+                picture.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+                picture.set_pixel_data(pixels, "MONOCHROME2", 16)
+                picture.save_as(folder / f"{z}.dcm", enforce_file_format=True)
+
+        return self._once(f"series {shape}", make)
+
+
+def _ball(shape: tuple[int, int, int], radius: float) -> np.ndarray:
+    """As [z, y, x], with a radius of 1 reaching the faces."""
+    z, y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in shape[::-1]), indexing="ij", sparse=True)
+    return (z**2 + y**2 + x**2 < radius**2).astype(np.uint8)
+
+
+def _ct_voxels(shape: tuple[int, int, int]) -> np.ndarray:
+    noise = np.random.default_rng(0).integers(0, 50, shape[::-1], np.int16)
+    return noise + np.int16(1000) * _ball(shape, 0.8) - 1000
 
 
 def invent_results(sweep: Path, runs: int, records: int = 51) -> None:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Command:
     flags: dict[str, Any]
     variables: dict[str, str] = field(default_factory=dict)
     folder: Path | None = None
+    python: str = sys.executable
 
 
 class Timing(NamedTuple):
@@ -84,7 +86,7 @@ def _started(command: Command) -> Iterator[_Running]:
         flags = {k: json.dumps(v) if isinstance(v, dict) else v for k, v in command.flags.items()}
         argv = [word.replace(OUTPUT, f"{folder}/output") for word in as_argv(flags)]
         with subprocess.Popen(
-            [sys.executable, *command.program, *argv],
+            [command.python, *command.program, *argv],
             cwd=command.folder,
             env=os.environ | command.variables,
             stdout=log,
@@ -106,6 +108,12 @@ def time_whole(command: Command, repeats: int = 1) -> Timing:
             seconds.append(time.perf_counter() - running.started)
             peaks.append(running.peak_gb())
     return Timing(seconds, max(peaks))
+
+
+def time_call(function: Callable[[], object], samples: int = 3) -> Timing:
+    """In this process, after one call to warm up."""
+    seconds = timeit.repeat(function, number=1, repeat=1 + samples)[1:]
+    return Timing(seconds, psutil.Process().memory_info().rss / 2**30)
 
 
 def time_steps(command: Command, warm_up: int, samples: int) -> Timing:

@@ -1,13 +1,14 @@
-"""Runs an original tool, from inside a checkout of it. This file imports nothing of ours.
+"""Runs an original tool, from a checkout of it. This file imports nothing of ours.
 
 `train FLAGS` is its train command. `munit FLAGS` drives its MUNIT trainer on noise, since its own
-script has no choice of images.
+script has no choice of images. `nnunet FLAGS` has an installed nnU-Net contour one scan.
 """
 
 import argparse
 import importlib
 import itertools
 import json
+import pkgutil
 import runpy
 import sys
 import time
@@ -59,10 +60,71 @@ def train_translator() -> None:
             print(json.dumps(measured), file=results)
 
 
+def _nnunet_configuration(hparams: dict[str, Any]) -> dict[str, Any]:
+    """Its usual preprocessing of CT, with the spacing, patch and widths of our hyperparameters."""
+    levels = hparams["unet_levels"]
+    network = {
+        "n_stages": levels,
+        "features_per_stage": [hparams["unet_width"] * 2**level for level in range(levels)],
+        "kernel_sizes": 3,
+        "strides": [[1] * 3] + [[2] * 3] * (levels - 1),
+        "n_conv_per_stage": 2,
+        "n_conv_per_stage_decoder": 2,
+        "conv_op": torch.nn.Conv3d,
+        "norm_op": torch.nn.InstanceNorm3d,
+        "nonlin": torch.nn.LeakyReLU,
+        "nonlin_kwargs": {"inplace": True},
+        "norm_op_kwargs": {"affine": True},
+    }
+    configuration = {
+        "preprocessor_name": "DefaultPreprocessor",
+        "spacing": hparams["spacing"][::-1],
+        "patch_size": hparams["patch_size"][::-1],
+        "normalization_schemes": ["CTNormalization"],
+        "use_mask_for_norm": [False],
+        "architecture": {"arch_kwargs": network},
+    }
+    for kind, order in {"data": 3, "seg": 1, "probabilities": 1}.items():
+        configuration[f"resampling_fn_{kind}"] = "resample_data_or_seg_to_shape"
+        configuration[f"resampling_fn_{kind}_kwargs"] = {"is_seg": kind == "seg", "order": order}
+    return configuration
+
+
+def contour() -> None:
+    parser = argparse.ArgumentParser()
+    for flag in ("hparams", "input", "output"):
+        parser.add_argument(f"--{flag}")
+    args = parser.parse_args()
+    hparams = json.loads(Path(args.hparams).read_text())
+    configuration = _nnunet_configuration(hparams)
+    intensities = {"mean": 0, "std": 100, "percentile_00_5": -1000, "percentile_99_5": 1000}
+    plans = pkgutil.resolve_name("nnunetv2.utilities.plans_handling.plans_handler:PlansManager")(
+        {
+            "configurations": {"ours": configuration},
+            "transpose_forward": [0, 1, 2],
+            "transpose_backward": [0, 1, 2],
+            "image_reader_writer": "SimpleITKIO",
+            "foreground_intensity_properties_per_channel": {"0": intensities},
+        }
+    )
+    labels = {"background": 0} | {name: k for k, name in enumerate(hparams["organs"], start=1)}
+    dataset = {"labels": labels, "channel_names": {"0": "CT"}, "file_ending": ".nii.gz"}
+    unet = pkgutil.resolve_name("dynamic_network_architectures.architectures.unet:PlainConvUNet")
+    network = unet(1, num_classes=len(labels), **configuration["architecture"]["arch_kwargs"])
+    predictor = pkgutil.resolve_name("nnunetv2.inference.predict_from_raw_data:nnUNetPredictor")(
+        use_mirroring=False, device=torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    )
+    predictor.manual_initialization(
+        network, plans, plans.get_configuration("ours"), [network.state_dict()], dataset, "", None
+    )
+    scan = plans.image_reader_writer_class().read_images([args.input])
+    predictor.predict_single_npy_array(*scan, output_file_truncated=args.output)
+
+
 if __name__ == "__main__":
     sys.path[0] = ""  # the checkout, and not this file's folder
     sys.modules["outdated"] = None  # type: ignore[assignment]  # or wilds asks the network
     if not torch.cuda.is_available():  # parts of both tools insist on a GPU
         for owner in (torch.Tensor, torch.nn.Module):
             owner.cuda = _stay  # type: ignore[assignment, method-assign]
-    {"train": train, "munit": train_translator}[sys.argv.pop(1)]()
+    {"train": train, "munit": train_translator, "nnunet": contour}[sys.argv.pop(1)]()

@@ -14,7 +14,7 @@ from benchmarks.measuring import OUTPUT, Command, CommandFailed, Timing, time_st
 from domainbed.core import catalog
 
 _TRAIN = ["-m", "domainbed.scripts.train"]
-_ORIGINAL = str(Path(__file__).with_name("original.py"))
+ORIGINAL = str(Path(__file__).with_name("original.py"))
 _PUBLISHED_PROTOCOL = {"resnet50_augmix": False, "freeze_bn": True}
 
 
@@ -65,7 +65,7 @@ class Ratios:
             **{f"step-{name}": partial(self._step, name) for name in algorithms},
         }
 
-    def _ours(self, program: list[str], flags: dict[str, Any]) -> Command:
+    def ours(self, program: list[str], flags: dict[str, Any]) -> Command:
         """With caches of its own, which are empty at first."""
         cache = tempfile.mkdtemp(dir=self.inputs.scratch)
         names = ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
@@ -77,7 +77,7 @@ class Ratios:
         variables = {
             "PYTHONPATH": str(checkout),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "TORCH_HOME": str(self.inputs.resnet()),
+            "TORCH_HOME": str(self.inputs.backbone()),
         }
         return Command(program, flags, variables, checkout)
 
@@ -91,21 +91,32 @@ class Ratios:
                 print(f"{tool} cannot run the next case: {error}", file=sys.stderr)
         return "our `--eager`", time(replace(ours, flags=ours.flags | {"eager": True}))
 
-    def _compare_steps(self, case: str, tool: str, theirs: Command | None, ours: Command) -> Row:
-        time = partial(time_steps, warm_up=self.size.warm_up, samples=self.samples)
-        return Row(case, *self._baseline(tool, theirs, ours, time), time(ours))
+    def compare_steps(self, case: str, tool: str, theirs: Command | None, ours: Command) -> Row:
+        baseline = self._baseline(tool, theirs, ours, self.time_steps)
+        return Row(case, *baseline, self.time_steps(ours))
+
+    def time_steps(self, command: Command) -> Timing:
+        return time_steps(command, self.size.warm_up, self.samples)
 
     def _both_trains(self, tool: str, flags: dict[str, Any]) -> tuple[Command | None, Command]:
         flags = flags | {"output_dir": OUTPUT, "hparams": _PUBLISHED_PROTOCOL | flags["hparams"]}
         own = (
-            {"backbone": f"local-dir:{self.inputs.resnet()}"} if flags["dataset"] == "PACS" else {}
+            {"backbone": f"local-dir:{self.inputs.backbone()}"}
+            if flags["dataset"] == "PACS"
+            else {}
         )
-        ours = self._ours(_TRAIN, flags | {"hparams": flags["hparams"] | own})
-        return self._theirs(tool, [_ORIGINAL, "train"], flags), ours
+        ours = self.ours(_TRAIN, flags | {"hparams": flags["hparams"] | own})
+        return self._theirs(tool, [ORIGINAL, "train"], flags), ours
 
     def _step(self, algorithm: str) -> Iterator[Row]:
+        case = f"{algorithm} step, ResNet-50, 3 x {self.size.batch}"
+        yield self.compare_steps(case, *self.step_commands(algorithm, self.size.batch))
+
+    def step_commands(
+        self, algorithm: str, batch: int, **more: Any
+    ) -> tuple[str, Command | None, Command]:
         """With any penalty switched on, and alternating steps in equal numbers."""
-        hparams, tool = {"batch_size": self.size.batch} | switching_at(0, algorithm), "DomainBed"
+        hparams, tool = {"batch_size": batch} | switching_at(0, algorithm) | more, "DomainBed"
         if algorithm == "SANDMask":
             hparams["tau"] = 0.5
         if algorithm == "MBDG":
@@ -121,8 +132,7 @@ class Ratios:
             "checkpoint_freq": max(self.size.steps_per_sample, turns),
             "skip_model_save": True,
         }
-        case = f"{algorithm} step, ResNet-50, 3 x {self.size.batch}"
-        yield self._compare_steps(case, tool, *self._both_trains(tool, flags))
+        return tool, *self._both_trains(tool, flags)
 
     def _real(self, dataset: str, every: int) -> Path:
         if self.data_dir is None:
@@ -139,7 +149,7 @@ class Ratios:
         }
         theirs, ours = self._both_trains("DomainBed", flags)
         time = partial(time_whole, repeats=self.repeats)
-        baseline = self._baseline("DomainBed", theirs, self._ours(_TRAIN, ours.flags), time)
+        baseline = self._baseline("DomainBed", theirs, self.ours(_TRAIN, ours.flags), time)
         case = f"ERM on {dataset}, {flags['steps']} steps"
         yield Row(f"{case}, cold", *baseline, time_whole(ours))
         yield Row(f"{case}, warm", *baseline, time(ours))
@@ -163,7 +173,7 @@ class Ratios:
         if (theirs := self._theirs("DomainBed", program, flags)) is None:
             raise CommandFailed("the sweep needs --domainbed")
         case = f"ColoredMNIST sweep, {size.settings} settings x 3 domains, cold"
-        yield Row(case, "DomainBed", time_whole(theirs), time_whole(self._ours(program, flags)))
+        yield Row(case, "DomainBed", time_whole(theirs), time_whole(self.ours(program, flags)))
 
     def _translator(self, side: int, config: str) -> Iterator[Row]:
         flags = {
@@ -173,9 +183,9 @@ class Ratios:
             "output_dir": OUTPUT,
         }
         data = {"dataset": "PACS", "data_dir": self.inputs.photos(20)}
-        ours = self._ours(["-m", "domainbed.scripts.train_munit"], flags | data)
-        theirs = self._theirs("arobey1/mbdg", [_ORIGINAL, "munit"], flags)
-        yield self._compare_steps(f"Translator iteration, {side} px", "arobey1/mbdg", theirs, ours)
+        ours = self.ours(["-m", "domainbed.scripts.train_munit"], flags | data)
+        theirs = self._theirs("arobey1/mbdg", [ORIGINAL, "munit"], flags)
+        yield self.compare_steps(f"Translator iteration, {side} px", "arobey1/mbdg", theirs, ours)
 
     def _camelyon17(self) -> Iterator[Row]:
         """The original's primal-dual MBDG does not start on WILDS."""
@@ -190,7 +200,7 @@ class Ratios:
             "results-path": OUTPUT,
         }
         case = f"MBDG step, DenseNet-121, {size.patches} at 96 px"
-        yield self._compare_steps(case, "", None, self._ours(["-m", "mbdg_wilds"], flags))
+        yield self.compare_steps(case, "", None, self.ours(["-m", "mbdg_wilds"], flags))
 
     def _unet(self) -> Iterator[Row]:
         """The original is Keras code that does not start."""
@@ -204,4 +214,4 @@ class Ratios:
             "output_dir": OUTPUT,
         }
         case = f"DANN_UNet step, 2 x {' x '.join(map(str, self.size.volume))}"
-        yield self._compare_steps(case, "", None, self._ours(_TRAIN, flags))
+        yield self.compare_steps(case, "", None, self.ours(_TRAIN, flags))
