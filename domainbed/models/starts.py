@@ -48,6 +48,14 @@ def copy_weights(source: Algorithm, target: Algorithm, with_classifier: bool, na
         raise UserError(f"the network of {name} is not this run's, so it cannot start from there")
 
 
+def copy_head(source: Algorithm, target: Algorithm, name: str) -> None:
+    try:
+        head = source.get_submodule("classifier").state_dict()
+        target.get_submodule("classifier").load_state_dict(head)
+    except (AttributeError, RuntimeError):
+        raise UserError(f"the last layer of {name} does not fit this run's network") from None
+
+
 def average(contents: Sequence[dict[str, Any]], names: Sequence[Path]) -> dict[str, Any]:
     """A model file with the mean weights of these."""
     first = contents[0]

@@ -9,8 +9,8 @@ from domainbed.algorithms import Algorithm
 from domainbed.core.errors import UserError
 from domainbed.datasets.splits import SplitDataset
 from domainbed.evaluation.novelty import group_id, seen_by
-from domainbed.models.backbone import weights_digest
-from domainbed.models.starts import Seen, copy_weights
+from domainbed.models.backbone import FrozenBackbone, weights_digest
+from domainbed.models.starts import Seen, copy_head, copy_weights
 
 
 class Start:
@@ -53,7 +53,23 @@ class Start:
 
     def copy_into(self, algorithm: Algorithm, backbone_digest: str | None) -> None:
         """A classifier for other classes stays behind."""
-        if self._model.backbone_digest != backbone_digest:
-            raise UserError(f"{self._name} and this run must freeze the same backbone, or none")
         same_classes = self._model.class_names == self._data.dataset.class_names
-        copy_weights(self._model.algorithm, algorithm, same_classes, self._name)
+        if self._model.backbone_digest and not backbone_digest:
+            self._copy_head(algorithm, same_classes)
+        elif self._model.backbone_digest == backbone_digest:
+            copy_weights(self._model.algorithm, algorithm, same_classes, self._name)
+        else:
+            raise UserError(f"this run freezes a backbone, so {self._name} must freeze the same")
+
+    def _copy_head(self, algorithm: Algorithm, same_classes: bool) -> None:
+        """Linear probing, then fine-tuning (Kumar et al. 2022): the backbone starts as it was."""
+        hparams, head = algorithm.hparams, self._model.algorithm
+        own = hparams["pretrained"] and FrozenBackbone(self._data.dataset.input_shape, hparams)
+        if not (own and own.digest == self._model.backbone_digest and same_classes):
+            raise UserError(
+                f"{self._name} has a frozen backbone, so this run needs the same backbone, "
+                "image_size and classes"
+            )
+        if head.hparams["adapter_width"]:
+            raise UserError(f"{self._name} has an adapter, which only a frozen backbone can take")
+        copy_head(head, algorithm, self._name)

@@ -229,3 +229,23 @@ def test_views_from_a_users_class_carry_nothing_of_another_run(frozen, computed,
     run = prepare_run(tmp_path / "other", **flags | {"test_envs": "east"}).start()
     north = {item for env, item, _ in computed if env == 1}
     assert north >= set(run.data.in_splits[1].items.tolist())
+
+
+def test_a_backbone_can_be_tuned_from_the_head_of_a_frozen_run(frozen, tmp_path):
+    run_train(tmp_path / "probe", **frozen)
+    tuned = with_hparams(frozen, freeze_backbone=False, image_size=32)
+    tuned["init_from"] = tmp_path / "probe"
+    run = prepare_run(tmp_path / "tuned", **tuned).start()
+    run.algorithm.eval()
+    split = run.data.in_splits[2]
+    pixels = to_pixels(torch.tensor(run.data.dataset[2].images[split.items]))
+    expected = domainbed.load(tmp_path / "probe")(pixels)
+    torch.testing.assert_close(
+        run.predict_logits(run.inputs.store, split), expected, atol=1e-4, rtol=1e-4
+    )
+
+    for other in ({"image_size": 64}, {"backbone": save_backbone(tmp_path / "other", seed=1)}):
+        assert "needs the same backbone" in refusal(tmp_path / "no", **with_hparams(tuned, **other))
+    assert "does not fit" in refusal(
+        tmp_path / "no", **with_hparams(tuned, nonlinear_classifier=True)
+    )
