@@ -162,6 +162,8 @@ def _serve() -> None:
         root, fields = json.loads(requests.get())
         outcome = _run_unless_taken(SweepFolder(root), Job(*fields))
         print(json.dumps(outcome), file=replies, flush=True)
+        if not gc.get_freeze_count():  # or every collection would go through all that was imported
+            gc.freeze()
 
 
 if __name__ == "__main__":

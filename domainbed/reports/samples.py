@@ -27,4 +27,4 @@ def save_sample_grid(pixels: "Tensor", translations: "Tensor", path: Path) -> No
     zoom = max(_SMALLEST_SIDE // height, 1)
     grid = (grid * 255).round().astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
     with replacing(path) as scratch:
-        Image.fromarray(grid).save(scratch)
+        Image.fromarray(grid).save(scratch, compress_level=1)  # several times faster
