@@ -32,8 +32,9 @@ def name_key(name: str) -> str:
 
 
 def words(name: str) -> list[str]:
-    """Of `Femur_L`, `femur l` and `FemurL` alike."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    """Of `Femur_L`, `femur l`, `FemurL` and `LFemur` alike."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W\d_]+", spaced.casefold())
 
 
 def side(name: str) -> str | None:

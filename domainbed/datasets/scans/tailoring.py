@@ -1,6 +1,5 @@
 """The parts of the recipe that follow from the source scans, unless the user has set them."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,12 +10,12 @@ from domainbed.core.progress import progress_bar
 from domainbed.datasets.scans.cases import Case, PreparedCase
 from domainbed.datasets.scans.intensities import has_range_of_ct
 from domainbed.datasets.scans.islands import main_piece
+from domainbed.datasets.scans.organ_names import side
 from domainbed.datasets.scans.recipe import ZSCORE_WITH_PADDING
 from domainbed.hyperparameters import Hparams
 
 _ONE_PIECE = 0.98  # of an organ's voxels: drawn masks have specks too
 _ON_ONE_SIDE = 0.75  # of an organ's voxels, in the mean over cases
-_SIDES = {"left", "right", "l", "r", "lt", "rt"}
 
 
 def tailor(domains: Sequence[Sequence[Case]], hparams: Hparams) -> Hparams:
@@ -34,7 +33,7 @@ def tailor(domains: Sequence[Sequence[Case]], hparams: Hparams) -> Hparams:
     has_sides = hparams["organs_have_sides"]
     if has_sides is None:
         has_sides = any(
-            _names_a_side(name) or _lies_on_one_side(cases, index) for name, index in organs.items()
+            side(name) or _lies_on_one_side(cases, index) for name, index in organs.items()
         )
     return tailored | {"organs_have_sides": has_sides}
 
@@ -70,11 +69,6 @@ def _masks(cases: Sequence[PreparedCase], organ: int) -> Iterator[np.ndarray]:
 def _is_one_piece(cases: Sequence[PreparedCase], organ: int) -> bool:
     shares = [main_piece(mask).sum() / mask.sum() for mask in _masks(cases, organ)]
     return min(shares, default=0) >= _ONE_PIECE
-
-
-def _names_a_side(name: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)  # also of KidneyL and LFemur
-    return any(word.lower() in _SIDES for word in words)
 
 
 def _lies_on_one_side(cases: Sequence[PreparedCase], organ: int) -> bool:

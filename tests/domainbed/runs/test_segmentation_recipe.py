@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 
-from domainbed.datasets.scans.tailoring import _names_a_side
+from domainbed.datasets.scans.organ_names import side
 from domainbed.engine.steps import Stepper
 from domainbed.translators import Translator
 from tests.emulated_graphs import emulate_graphs
@@ -73,8 +73,8 @@ def test_organs_with_sides_are_never_mirrored(
 
 
 def test_names_of_sides():
-    assert all(map(_names_a_side, ["left lung", "Parotid_R", "KidneyL", "LFemur", "FEMUR RT"]))
-    assert not any(map(_names_a_side, ["rectum", "LIVER", "Bladder", "bright", "Heart"]))
+    assert all(map(side, ["left lung", "Parotid_R", "KidneyL", "LFemur", "FEMUR RT"]))
+    assert not any(map(side, ["rectum", "LIVER", "Bladder", "bright", "Heart"]))
 
 
 def test_an_organ_that_a_case_lacks_may_be_anywhere_in_its_background(on_scans, tmp_path):
