@@ -171,12 +171,14 @@ class Runtime:
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.on_gpu else tensor
 
     def inference_batch_size(self, pixels_per_image: int) -> int:
-        """A GPU wants to be kept busy; a CPU wants activations that fit its caches."""
-        budget = 64 * 28**2
+        """A GPU wants to be kept busy. A CPU wants activations that fit its caches, and yet enough
+        images to pay for reading the weights."""
         if self.on_gpu:  # a captured step keeps its memory during evaluation
             is_large = torch.cuda.get_device_properties(self.device).total_memory > 20e9
-            budget = (128 if is_large else 32) * 224**2
-        return min(max(budget // pixels_per_image, 4), 2048)
+            size = (128 if is_large else 32) * 224**2 // pixels_per_image
+        else:
+            size = max(64 * 28**2 // pixels_per_image, min(4 * 224**2 // pixels_per_image, 32))
+        return min(max(size, 4), 2048)
 
     def spare_bytes(self) -> int:
         """The GPU's memory that is free, and that training will not need."""
