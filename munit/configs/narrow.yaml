@@ -1,4 +1,4 @@
-# Photographs of about 64 px, in minutes on a CPU.
+# Photographs of 48 to 64 px, in minutes on a CPU.
 max_iter: 1500
 snapshot_save_iter: 500
 batch_size: 4

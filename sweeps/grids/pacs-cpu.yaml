@@ -1,7 +1,5 @@
-# PACS with sketches held out, reduced to fit a CPU: ERM, the augmentation control and MBDG.
-- flags: &run {dataset: PACS, algorithm: ERM, test_envs: 3, steps: 301, seed: 0, trial_seed: [0, 1, 2]}
-  hparams: &small {resnet18: true, image_size: 64, batch_size: 12, lr: 1e-4}
+# A ResNet-18 tuned whole on PACS, reduced to fit a CPU: plain ERM, and ERM with a cosine schedule.
+- flags: &run {dataset: PACS, algorithm: ERM, test_envs: [0, 1, 2, 3], steps: 200, trial_seed: [0, 1, 2]}
+  hparams: &small {resnet18: true, image_size: 48, batch_size: 8}
 - flags: *run
-  hparams: {<<: *small, translator: randconv, translated_fraction: 0.5}
-- flags: {<<: *run, algorithm: MBDG}
-  hparams: {<<: *small, translator: randconv}
+  hparams: {<<: *small, lr: 1e-4, lr_schedule: cosine, warmup_steps: 20}
