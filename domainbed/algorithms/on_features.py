@@ -16,7 +16,7 @@ from domainbed.hyperparameters import MAX_WIDTH, Hparam, Hparams, power
 # Their penalties act only on features. With no layer to train there, they would be ERM.
 _SHAPE_FEATURES = (Aligning, DANN, URM, CAD, SagNet, ADRMX, IB_ERM, Transfer, TRM)
 _NEED_THE_BACKBONE = {ARM: "it adds a channel to the images", MIRO: "it regularises the backbone"}
-_ADAPTER_WIDTH = 256
+_ADAPTER_WIDTH = 32
 MAX_VIEWS = 64
 _RATE = Hparam(1e-3, power(10, -4, -2), above=0)
 _RATES = ("lr", "lr_g", "lr_d", "linear_lr")
