@@ -1,6 +1,7 @@
 """The user's own function, from a batch of images to another."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,16 @@ from domainbed.core.code_digest import code_digest
 from domainbed.core.errors import UserError
 from domainbed.core.plugins import qualified_name
 from domainbed.translators.base import Translator
+
+
+def _takes_one_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(getattr(function, "forward", function)).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # a function that is written in C may not say
+        pass
+    return True
 
 
 class Function(Translator):
@@ -25,6 +36,8 @@ class Function(Translator):
             raise UserError(f"the translator {self.name} must be a function, or an object to call")
         if isinstance(function, Translator):
             raise UserError(f"give the translator {self.name} as its class, which the run builds")
+        if not _takes_one_argument(function):
+            raise UserError(f"the translator {self.name} must take one argument: a batch of images")
         self._code = code_digest(function)
         self.is_capturable = getattr(function, "is_capturable", False)
         if isinstance(function, nn.Module):  # the run moves its copy to the device
