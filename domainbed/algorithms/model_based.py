@@ -113,10 +113,6 @@ class MBDG(PrimalDual, ModelBased):
     def divergence_weight(self) -> Tensor:
         return self.dual_var
 
-    def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        terms = super().train_step(minibatches, unlabeled)
-        return {**terms, "dual_var": self.dual_step(terms["dist_reg"])}
-
 
 @register
 @capturable

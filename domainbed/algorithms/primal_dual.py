@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from domainbed.algorithms.base import Algorithm
+from domainbed.algorithms.base import Algorithm, Terms
+from domainbed.algorithms.batch import Minibatches
 from domainbed.core.distributed import world
 from domainbed.core.errors import UserError
 from domainbed.hyperparameters import Hparam, Hparams, uniform
@@ -53,6 +54,10 @@ class PrimalDual(Algorithm):
     ) -> None:
         super().__init__(input_shape, num_classes, num_domains, hparams)
         self.register_buffer("dual_var", torch.tensor(float(hparams.get("mbdg_dual_init", 1))))
+
+    def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
+        terms = super().train_step(minibatches, unlabeled)
+        return {**terms, "dual_var": self.dual_step(terms["dist_reg"])}
 
     def dual_step(self, distance: Tensor) -> Tensor:
         """Raise the weight if the distance exceeds gamma, or else lower it. Returns a copy."""

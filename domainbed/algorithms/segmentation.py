@@ -89,10 +89,6 @@ class MBDG_UNet(PrimalDual, Translating, UNet):
         loss = self._segmentation_loss(logits, classes) + self.dual_var * distance
         return {"loss": loss, "dist_reg": distance}
 
-    def train_step(self, minibatches: Minibatches, unlabeled: Sequence[Tensor] | None) -> Terms:
-        terms = super().train_step(minibatches, unlabeled)
-        return {**terms, "dual_var": self.dual_step(terms["dist_reg"])}
-
 
 @register
 @capturable

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from domainbed.config import readers
 from domainbed.config.base import Config, flag
+from domainbed.config.shared import weights_flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,4 @@ class AverageConfig(Config):
         required=True,
     )
     output_dir: str = flag("", readers.path, "a new folder for the average", required=True)
-    weights: str = flag(
-        "selected",
-        readers.one_of("selected", "last"),
-        "which of each run's two models: selected (default) or last",
-    )
+    weights: str = weights_flag()

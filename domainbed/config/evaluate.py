@@ -9,6 +9,7 @@ from typing import Any
 from domainbed.config import readers
 from domainbed.config.base import flag
 from domainbed.config.predict import ScanConfig
+from domainbed.config.shared import weights_flag
 
 
 def _organs(value: Any) -> list[str] | dict[str, Any]:
@@ -38,11 +39,7 @@ class EvaluateConfig(ScanConfig):
         "(default: the run's held-out domains); or labelled scans: a site, or a folder of sites",
     )
     output: str = flag("", readers.path, "a folder for the scores and the page", required=True)
-    weights: str = flag(
-        "selected",
-        readers.one_of("selected", "last"),
-        "which of the run's two models: selected (default) or last",
-    )
+    weights: str = weights_flag()
     data_dir: str | None = flag(None, readers.path, "where the run's own data is, if it has moved")
     group_by: str | None = flag(
         None, readers.text, "as for train; intervals resample whole groups (default: the run's)"

@@ -12,7 +12,7 @@ class MunitConfig(ExecutionConfig, DataConfig):
     config: str | None = flag(
         None,
         readers.path,
-        "MUNIT's YAML file, or a shipped one: small, 96px or 224px (default: by image size)",
+        "MUNIT's YAML file, or ours: small, narrow, 96px or 224px (default: by image size)",
     )
     steps: int | None = flag(
         None, readers.positive, "iterations, in place of the config's max_iter"

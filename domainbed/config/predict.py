@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from domainbed.config import readers
 from domainbed.config.base import flag
-from domainbed.config.shared import ExecutionConfig
+from domainbed.config.shared import ExecutionConfig, weights_flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,7 @@ class PredictConfig(ScanConfig):
     output: str = flag(
         "", readers.path, "a folder for masks, or a .csv file for classes", required=True
     )
-    weights: str = flag(
-        "selected",
-        readers.one_of("selected", "last"),
-        "which of the run's two models: selected (default) or last",
-    )
+    weights: str = weights_flag()
     format: str = flag(
         "mask",
         readers.one_of("mask", "rtstruct", "seg.nrrd"),

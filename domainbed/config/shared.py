@@ -17,6 +17,11 @@ NO_HPARAMS: Mapping[str, Any] = MappingProxyType({})
 _SPLIT_AND_CONDITION = Role.SPLIT | Role.CONDITION
 
 
+def weights_flag() -> Any:
+    text = "which of a run's two models: selected (default) or last"
+    return flag("selected", readers.one_of("selected", "last"), text)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExecutionConfig(Config):
     """For every command that runs a network."""

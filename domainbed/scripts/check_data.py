@@ -23,7 +23,13 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--output", help="the contact sheet, a .png file (default: contact_sheet.png, replaced)")
     add("--overwrite", action="store_true", help="replace the file that --output names")
     add("--all", action="store_true", help=f"list every warning, and not {_LINES_SHOWN} of a kind")
-    common.add_npy_spacing_flag(parser, "none")
+    add(
+        "--npy_spacing",
+        type=float,
+        nargs="+",
+        metavar="MM",
+        help="for .npy scans, the spacing along each array axis",
+    )
     return parser.parse_args(argv)
 
 

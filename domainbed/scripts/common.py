@@ -67,16 +67,6 @@ def _options(declared: Flag) -> dict[str, Any]:
     return options | {"type": argument_type(declared.read)}
 
 
-def add_npy_spacing_flag(parser: Parser, default: str) -> None:
-    parser.add_argument(
-        "--npy_spacing",
-        type=float,
-        nargs="+",
-        metavar="MM",
-        help=f"for .npy scans, the spacing along each array axis (default: {default})",
-    )
-
-
 def run_command(main: Callable[[], object]) -> None:
     """Report a fault that the user can fix in one line. Anything else keeps its traceback."""
     try:
