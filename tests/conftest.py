@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
+from domainbed.core.files import replacing
 from domainbed.datasets.mnist import read_embedded_digits
 from tests.file_server import FileServer
 from tests.helpers import RUNTIMES, TINY_TRANSLATOR, make_image_tree
@@ -26,6 +27,19 @@ def isolated(request, tmp_path, monkeypatch):
     with RUNTIMES:
         yield
     torch.use_deterministic_algorithms(False)
+
+
+def write_no_picture(*arguments):
+    with replacing(arguments[-1]) as scratch:
+        scratch.touch()
+
+
+@pytest.fixture(autouse=True)
+def without_drawing(request, monkeypatch):
+    """Drawing would take half of a tiny run's time."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("domainbed.runs.base.plot_curves", write_no_picture)
+        monkeypatch.setattr("domainbed.runs.segmentation.scoring.plot_contours", write_no_picture)
 
 
 @pytest.fixture

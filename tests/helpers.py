@@ -47,6 +47,15 @@ def make_image_tree(root, domains=("east", "north", "west"), per_class=8):
     return root
 
 
+def scramble_unseen_images(tree, run):
+    """Overwrite the held-out domain `west`, and the run's validation images, with noise."""
+    unseen, noise = [*tree.glob("west/*/*")], np.random.default_rng(1)
+    for split, domain in zip(run.data.validation_splits, ("east", "north"), strict=True):
+        unseen += [sorted(tree.glob(f"{domain}/*/*"))[item] for item in split.items]
+    for path in unseen:
+        Image.fromarray(noise.integers(0, 256, (20, 20, 3), dtype=np.uint8)).save(path)
+
+
 def as_argv(flags):
     argv = []
     for name, value in flags.items():

@@ -6,6 +6,7 @@ from benchmarks import __main__ as benchmarks
 from benchmarks.measuring import Command, CommandFailed, Timing, time_whole
 
 
+@pytest.mark.slow
 def test_an_original_that_cannot_run_gives_way_to_a_labelled_baseline(tmp_path, capsys):
     benchmarks.main(["translator-32", "run-pacs", "--mbdg", str(tmp_path), "--samples", "1"])
     output, errors = capsys.readouterr()

@@ -58,6 +58,7 @@ def assert_recovers(fresh):
     return start
 
 
+@pytest.mark.slow
 def test_sigkill_at_twenty_random_moments(on_tree, fresh, assert_recovers):
     flags, random = on_tree | {"steps": 20}, Random(0)
     check, started = assert_recovers(flags), time.perf_counter()

@@ -9,6 +9,7 @@ from tests.helpers import assert_same_models, computed_records
 from tests.processes import PROJECT, finish, free_port, start
 
 
+@pytest.mark.slow
 def test_mbdg_beats_erm_at_the_stand_ins_test_hospital(tmp_path):
     names = ("ERM", "MBDG")
     finish(
@@ -22,6 +23,7 @@ def test_mbdg_beats_erm_at_the_stand_ins_test_hospital(tmp_path):
     assert mbdg["test"]["test"]["acc_avg"] > erm["test"]["test"]["acc_avg"]
 
 
+@pytest.mark.slow
 def test_a_killed_rank_stops_both_nodes_and_a_relaunch_resumes_exactly(tiny_config, tmp_path):
     write_camelyon17(tmp_path / "my data", patches=400)
     settings = {

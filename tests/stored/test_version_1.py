@@ -35,8 +35,6 @@ def unpacked(tmp_path_factory):
 def stored(unpacked, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "stored"))
     monkeypatch.setenv("XDG_CACHE_HOME", "cache")
-    with patch.object(base, "plot_curves"):  # drawing would take most of the time
-        yield
 
 
 def run_again(name, folder, *more):

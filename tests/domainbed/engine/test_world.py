@@ -15,6 +15,7 @@ TRAIN = "domainbed.scripts.train"
 
 
 @pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.slow
 def test_several_processes_compute_what_one_does(count, on_tree, on_scans, tiny_config, tmp_path):
     tiny_config.write_text(tiny_config.read_text().replace("batch_size: 2", "batch_size: 6"))
     write_camelyon17(tmp_path / "wilds", patches=250)
@@ -70,6 +71,7 @@ def test_several_processes_compute_what_one_does(count, on_tree, on_scans, tiny_
             assert ours == pytest.approx(expected, rel=1e-5, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_every_algorithm_takes_the_same_steps_in_three_processes(tree, tmp_path):
     finish(torchrun(3, "tests.step_all", str(tree), str(tmp_path / "together.pt")))
     together, alone = torch.load(tmp_path / "together.pt"), step_all(tree)

@@ -1,7 +1,6 @@
 """More steps, starting from another run, averaging runs, and choosing by other metrics."""
 
 import shutil
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import domainbed
 from domainbed import UserError
-from domainbed.runs import base
 from domainbed.runs.classification import scoring
 from tests.helpers import (
     assert_identical,
@@ -27,8 +25,7 @@ from tests.helpers import (
 @pytest.fixture
 def erm(on_tree):
     del on_tree["hparams"]["mbdg_config_path"]
-    with patch.object(base, "plot_curves"):  # drawing would take most of the time
-        yield on_tree | {"algorithm": "ERM", "steps": 3}
+    return on_tree | {"algorithm": "ERM", "steps": 3}
 
 
 def test_more_steps_give_what_a_longer_run_gives(erm, tmp_path):

@@ -4,11 +4,9 @@ import json
 import os
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
 
 import domainbed
 from benchmarks.inputs import switching_at
@@ -27,6 +25,7 @@ from tests.helpers import (
     prepare_run,
     refusal,
     run_train,
+    scramble_unseen_images,
     with_hparams,
 )
 
@@ -111,12 +110,7 @@ def test_no_view_carries_a_held_out_or_validation_image(frozen, tree, tmp_path, 
 
     training_bank(trial_seed=1, test_envs="north")  # its views must not serve the next run
     run, before = training_bank()
-    unseen = [*tree.glob("west/*/*")]
-    for split, domain in zip(run.data.validation_splits, ("east", "north"), strict=True):
-        unseen += [sorted(tree.glob(f"{domain}/*/*"))[item] for item in split.items]
-    noise = np.random.default_rng(1)
-    for path in unseen:
-        Image.fromarray(noise.integers(0, 256, (20, 20, 3), dtype=np.uint8)).save(path)
+    scramble_unseen_images(tree, run)
     torch.testing.assert_close(training_bank()[1], before)
 
 

@@ -98,6 +98,7 @@ def test_a_default_translator_serves_exactly_its_images_and_config(on_tree, tiny
     assert len({base, *others, path(on_tree)}) == 7
 
 
+@pytest.mark.slow
 def test_jobs_that_start_together_train_one_translator(on_tree, tiny_config, tmp_path):
     tiny_config.write_text(tiny_config.read_text().replace("max_iter: 4", "max_iter: 10"))
     jobs = [start_train(tmp_path / f"run{seed}", **on_tree, seed=seed) for seed in range(2)]

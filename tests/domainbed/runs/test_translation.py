@@ -3,7 +3,6 @@
 import json
 import shlex
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -25,6 +24,7 @@ from tests.helpers import (
     run_train,
     run_until_write,
     run_wilds,
+    scramble_unseen_images,
     with_hparams,
 )
 
@@ -41,6 +41,7 @@ def using(on_tree):
     return flags
 
 
+@pytest.mark.slow
 def test_a_function_that_swaps_channels_teaches_the_shape_of_the_digits(tmp_path):
     def swap(images):
         return images.flip(1)
@@ -82,10 +83,7 @@ def test_wilds_takes_them_too(tmp_path):
 
 def test_fourier_takes_nothing_from_held_out_or_validation_images(using, tree, tmp_path):
     before = prepare_run(tmp_path, **using("fourier")).start()
-    files, noise = sorted(tree.glob("east/*/*.png")), np.random.default_rng(1)
-    unseen = [*tree.glob("west/*/*"), *(files[item] for item in before.data.out_splits[0].items)]
-    for path in unseen:
-        Image.fromarray(noise.integers(0, 256, (20, 20, 3), dtype=np.uint8)).save(path)
+    scramble_unseen_images(tree, before)
     after = prepare_run(tmp_path, **using("fourier")).start()
     assert after.fingerprint != before.fingerprint
     assert_identical(after.inputs.translator.amplitudes, before.inputs.translator.amplitudes)
@@ -109,6 +107,7 @@ def test_any_algorithm_can_get_a_share_of_translated_images(using, tmp_path, fra
         (3, {}, "3 is neither"),
         ("nowhere:thing", {}, "cannot import the translator"),
         ("math:pi", {}, "must be a function"),
+        ("operator:add", {}, "must take one argument"),
         ("torch:flatten", {}, "it must keep it"),
         (["colour", "torch:clone"], {}, "changed no image"),
         ("torch:acosh", {}, "NaN"),

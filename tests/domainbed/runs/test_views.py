@@ -2,10 +2,8 @@
 
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from domainbed.algorithms import MBDG
 from domainbed.runs.classification.views import View
@@ -16,6 +14,7 @@ from tests.helpers import (
     refusal,
     run_train,
     run_until_write,
+    scramble_unseen_images,
     with_hparams,
 )
 
@@ -59,12 +58,7 @@ def test_no_view_carries_a_held_out_or_validation_image(cached, tree, tmp_path, 
 
     training_views(trial_seed=1, test_envs="north")  # its views must not serve the next run
     run, before = training_views()
-    unseen = [*tree.glob("west/*/*")]
-    for split, domain in zip(run.data.validation_splits, ("east", "north"), strict=True):
-        unseen += [sorted(tree.glob(f"{domain}/*/*"))[item] for item in split.items]
-    noise = np.random.default_rng(1)
-    for path in unseen:
-        Image.fromarray(noise.integers(0, 256, (20, 20, 3), dtype=np.uint8)).save(path)
+    scramble_unseen_images(tree, run)
     assert_identical(training_views()[1], before)
 
 

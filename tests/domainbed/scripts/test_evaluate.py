@@ -10,7 +10,6 @@ from PIL import Image
 
 import domainbed
 from domainbed.evaluation import class_metrics, class_report
-from domainbed.runs import base
 from domainbed.scripts import evaluate as command
 from tests.helpers import command_refusal, make_image_tree, refusal
 
@@ -19,9 +18,7 @@ TINY = {"image_size": 16, "cnn_width": 8, "batch_size": 4, "lr": 0.01}
 
 def train(folder, data, **flags):
     flags = {"dataset": "ImageFolder", "test_envs": "west", "steps": 4, "hparams": TINY} | flags
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(base, "plot_curves", lambda *args: None)
-        return domainbed.train(data_dir=data, output_dir=folder, device="cpu", **flags)
+    return domainbed.train(data_dir=data, output_dir=folder, device="cpu", **flags)
 
 
 def read_csv(path):

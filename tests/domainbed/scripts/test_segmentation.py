@@ -24,6 +24,7 @@ def edit(path, change):
     sitk.WriteImage(change(image) or image, path)
 
 
+@pytest.mark.draws
 def test_results_by_case_and_organ(on_scans, scans, tmp_path):
     for kind in ("images", "labels"):
         (scans / "cbct" / kind / "case0.nii.gz").rename(scans / "cbct" / kind / "=1+$x$.nii.gz")
@@ -164,6 +165,7 @@ def test_bad_settings(on_scans, tmp_path, flags, hparams, cause):
     assert cause in refusal(tmp_path / "run", **with_hparams(on_scans, **hparams) | flags)
 
 
+@pytest.mark.slow
 def test_with_no_data_it_adapts_to_the_phantom(tmp_path):
     summary = run_train(tmp_path, algorithm="dann-unet")
     assert summary["test"]["CBCT"]["dice"] >= 0.8

@@ -147,6 +147,7 @@ def grid(tree, tiny_config, tmp_path):
     return {"grid": tmp_path / "grid.yaml", "data_dir": tree}
 
 
+@pytest.mark.slow
 def test_from_one_command_to_a_report(root, grid, tmp_path, monkeypatch, capsys):
     assert run("launch", root, **grid) == "error: 2 job(s) failed; launch again to retry them"
     assert "5 jobs: 3 done, 2 failed" in capsys.readouterr().out

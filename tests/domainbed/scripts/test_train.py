@@ -1,5 +1,4 @@
 import json
-from unittest.mock import patch
 
 import pytest
 import torch
@@ -10,7 +9,6 @@ from benchmarks.inputs import switching_at
 from domainbed.datasets.base import to_pixels
 from domainbed.engine.steps import Stepper
 from domainbed.model_selection import training_domain_validation
-from domainbed.runs import base
 from domainbed.runs.classification import plan
 from domainbed.runs.munit.run import probe_pixels
 from munit import load_config
@@ -26,6 +24,7 @@ from tests.helpers import (
 QUICK = {"dataset": "Debug28", "steps": 2, "hparams": {"cnn_width": 8, "batch_size": 4}}
 
 
+@pytest.mark.draws
 def test_the_run_folder_is_domainbeds(tmp_path, capsys):
     flags = QUICK | {"steps": 6, "checkpoint_freq": 4, "save_model_every_checkpoint": True}
     summary = run_train(tmp_path, **flags, algorithm="erm", test_env=1, uda_holdout_fraction=0.5)
@@ -58,8 +57,7 @@ def test_every_classifier_trains_on_real_digits_and_reloads(
     if not algorithm.startswith("MBD"):
         del flags["hparams"]["mbdg_config_path"]
     run = prepare_run(tmp_path / "run", **with_hparams(flags, **switching_at(1, algorithm)))
-    with patch.object(base, "plot_curves"):  # drawing would take most of the time
-        summary = run.execute()
+    summary = run.execute()
     model, split = domainbed.load(tmp_path / "run"), run.data.in_splits[2]
     logits = model(to_pixels(torch.tensor(run.data.dataset[2].images[split.items])))
     accuracy = (logits.argmax(1).numpy() == run.data.labels(split)).mean()
@@ -140,6 +138,7 @@ def test_outside_algorithms_get_unlabeled_images_only_under_adaptation(tmp_path)
         assert read_records(tmp_path / task)[0]["unlabeled"] == count
 
 
+@pytest.mark.slow
 def test_mbdg_runs_on_224_px_images_with_a_resnet(tmp_path):
     flags = with_hparams(QUICK, resnet18=True, pretrained=False, batch_size=1)
     summary = run_train(
@@ -154,6 +153,7 @@ def test_a_finished_run_only_repeats_its_result(tmp_path):
     assert (tmp_path / "results.jsonl").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_on_the_embedded_task_mbdg_reads_the_shape_and_erm_the_colour(tmp_path):
     run = prepare_run(tmp_path / "mbdg", algorithm="MBDG")
     assert run.execute()["test"]["-90%"]["acc"] >= 0.62

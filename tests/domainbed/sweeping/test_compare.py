@@ -10,7 +10,6 @@ from domainbed.config.compare import CompareConfig
 from domainbed.reports import comparison_page
 from domainbed.reports.comparison import compare_runs
 from domainbed.reports.records import read_runs
-from domainbed.runs import base
 from domainbed.runs.classification.features import FeatureInputs
 from domainbed.scripts import compare
 from domainbed.sweeping.comparing import command, timing
@@ -106,7 +105,6 @@ def test_every_default_reaches_a_method(dataset, on_gpu):
 @pytest.fixture
 def flags(tree, tmp_path, monkeypatch):
     monkeypatch.setitem(command_launchers.REGISTRY, "local", run_here)
-    monkeypatch.setattr(base, "plot_curves", lambda *arguments: None)
     monkeypatch.setattr(timing, "_SECONDS_TO_MEASURE", 0)
     hparams = {"backbone": save_backbone(tmp_path / "backbone"), "batch_size": 4}
     places = {"data_dir": tree, "output_dir": tmp_path / "my comparison"}
