@@ -47,6 +47,19 @@ def make_image_tree(root, domains=("east", "north", "west"), per_class=8):
     return root
 
 
+def save_backbone(folder, seed=0):
+    """Random weights, which count as pretrained, with a preprocessing of their own."""
+    import timm
+
+    torch.manual_seed(seed)
+    own = {"input_size": [3, 32, 32], "mean": [0.5] * 3, "std": [0.1] * 3, "classifier": "fc"}
+    config = {"architecture": "test_resnet", "pretrained_cfg": own}
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    torch.save(timm.create_model("test_resnet").state_dict(), folder / "pytorch_model.bin")
+    return f"local-dir:{folder}"
+
+
 def scramble_unseen_images(tree, run):
     """Overwrite the held-out domain `west`, and the run's validation images, with noise."""
     unseen, noise = [*tree.glob("west/*/*")], np.random.default_rng(1)

@@ -1,6 +1,5 @@
 """Runs on the cached features of a frozen backbone."""
 
-import json
 import os
 from unittest.mock import patch
 
@@ -25,20 +24,10 @@ from tests.helpers import (
     prepare_run,
     refusal,
     run_train,
+    save_backbone,
     scramble_unseen_images,
     with_hparams,
 )
-
-
-def save_backbone(folder, seed=0):
-    """Random weights, which count as pretrained, with a preprocessing of their own."""
-    torch.manual_seed(seed)
-    own = {"input_size": [3, 32, 32], "mean": [0.5] * 3, "std": [0.1] * 3, "classifier": "fc"}
-    config = {"architecture": "test_resnet", "pretrained_cfg": own}
-    folder.mkdir(exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config))
-    torch.save(timm.create_model("test_resnet").state_dict(), folder / "pytorch_model.bin")
-    return f"local-dir:{folder}"
 
 
 @pytest.fixture
