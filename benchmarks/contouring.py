@@ -3,7 +3,6 @@
 import json
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import domainbed
@@ -25,7 +24,7 @@ def contour_a_ct(ratios: Ratios, nnunet_python: str | None) -> Iterator[Row]:
     Path(run, "hparams.json").write_text(json.dumps(model.hparams))
 
     flags = {"hparams": Path(run, "hparams.json"), "input": scan, "output": OUTPUT}
-    theirs = replace(Command([ORIGINAL, "nnunet"], flags), python=nnunet_python)
+    theirs = Command([ORIGINAL, "nnunet"], flags, python=nnunet_python)
     flags = {"run_dir": run, "input": scan, "output": OUTPUT}
     ours = ratios.ours(["-m", "domainbed.scripts.predict"], flags)
     case = f"`predict` on a CT of {' x '.join(map(str, _SIZE))}"

@@ -1,5 +1,6 @@
 """Segmenting a scan with one model or several, and saying how sure they are."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -13,8 +14,17 @@ from domainbed.core.errors import UserError
 from domainbed.datasets.scans.geometry import resample
 from domainbed.datasets.scans.islands import classes_on_own_grid, remove_islands
 from domainbed.datasets.scans.pictures import with_channels
-from domainbed.evaluation.scan_metrics import dice
+from domainbed.evaluation.scan_metrics import bounding_box, dice
 from domainbed.models.segmenter import Segmenter
+
+_PATCHES_IN_A_LARGE_SCAN = 4
+_MARGIN = 8  # voxels around the organs
+
+
+class Opinions(NamedTuple):
+    probabilities: np.ndarray  # from which the mask is made
+    grid: sitk.Image
+    classes: list[np.ndarray]  # two or more, on that grid
 
 
 class Segmentation(NamedTuple):
@@ -54,15 +64,9 @@ class Ensemble:
 
     def segment(self, image: sitk.Image) -> Segmentation:
         """An organ's confidence is the mean Dice between every two opinions of it."""
-        views = self._views(with_channels(image, self.num_channels))
-        mean, grid = next(views)
-        opinions = [self._opinion(mean)]
+        image = with_channels(image, self.num_channels)
         is_alone = len(self.members) == 1 and not self.mirrors
-        for probabilities, own_grid in views:
-            aligned = _on_grid(probabilities, own_grid, grid)
-            opinions.append(self._opinion(aligned))
-            if not is_alone:  # a lone model's second view only measures its confidence
-                mean += (aligned - mean) / len(opinions)
+        mean, grid, opinions = self._ask_twice(image) if is_alone else self._ask_all(image)
         confidence = [
             fmean(dice(one == k, other == k) or 0 for one, other in combinations(opinions, 2))
             for k in range(1, len(mean))
@@ -70,16 +74,41 @@ class Ensemble:
         classes = classes_on_own_grid(mean, self._one_piece, grid, image)
         return Segmentation(classes, confidence)
 
+    def _ask_all(self, image: sitk.Image) -> Opinions:
+        views = self._views(image)
+        mean, grid = next(views)
+        opinions = [self._opinion(mean)]
+        for probabilities, own_grid in views:
+            aligned = _on_grid(probabilities, own_grid, grid)
+            opinions.append(self._opinion(aligned))
+            mean += (aligned - mean) / len(opinions)
+        return Opinions(mean, grid, opinions)
+
     def _views(self, image: sitk.Image) -> Iterator[tuple[np.ndarray, sitk.Image]]:
         """Two or more sets of probabilities, each with its grid."""
-        is_lone = len(self.members) == 1
         for member in self.members:
             voxels, grid = member.preprocess(image)
             yield self._probabilities(member, voxels), grid
-            if self.mirrors or (is_lone and member.can_mirror):
-                yield self._probabilities(member, voxels[..., ::-1].copy())[..., ::-1], grid
-            elif is_lone:
-                yield self._probabilities(member, _brightened(voxels)), grid
+            if self.mirrors:
+                yield self._mirrored_probabilities(member, voxels), grid
+
+    def _ask_twice(self, image: sitk.Image) -> Opinions:
+        """A lone model's second opinion only measures its confidence."""
+        (member,) = self.members
+        voxels, grid = member.preprocess(image)
+        probabilities = self._probabilities(member, voxels)
+        first = self._opinion(probabilities)
+        box = _worth_a_second_look(first, member.hparams["patch_size"][::-1])
+        if member.can_mirror:
+            again = self._mirrored_probabilities(member, voxels[:, *box])
+        else:
+            again = self._probabilities(member, _brightened(voxels)[:, *box])
+        second = np.zeros_like(first)
+        second[box] = self._opinion(again)
+        return Opinions(probabilities, grid, [first, second])
+
+    def _mirrored_probabilities(self, member: Segmenter, voxels: np.ndarray) -> np.ndarray:
+        return self._probabilities(member, voxels[..., ::-1].copy())[..., ::-1]
 
     def _probabilities(self, member: Segmenter, voxels: np.ndarray) -> np.ndarray:
         """With the classes in the first member's order."""
@@ -99,6 +128,19 @@ def make_ensemble(models: Sequence[object], mirror: bool) -> Ensemble:
     if mirror and not ensemble.mirrors:
         print("Not mirroring: this model's organs have sides, or it is too old to tell")
     return ensemble
+
+
+def _worth_a_second_look(classes: np.ndarray, patch: Sequence[int]) -> tuple[slice, ...]:
+    """All of a small scan. Of a large one, a box around the organs that is at least a patch."""
+    if classes.size <= _PATCHES_IN_A_LARGE_SCAN * math.prod(patch):
+        return (slice(None),) * 3
+    organs = bounding_box(classes > 0) if classes.any() else (slice(0, 1),) * 3
+    box = []
+    for own, least, side in zip(organs, patch, classes.shape, strict=True):
+        length = min(max(own.stop - own.start + 2 * _MARGIN, least), side)
+        start = min(max((own.start + own.stop - length) // 2, 0), side - length)
+        box.append(slice(start, start + length))
+    return tuple(box)
 
 
 def _on_grid(probabilities: np.ndarray, own_grid: sitk.Image, grid: sitk.Image) -> np.ndarray:

@@ -40,7 +40,7 @@ def score_organ(
     from monai.metrics.hausdorff_distance import compute_hausdorff_distance
     from monai.metrics.surface_dice import compute_surface_dice
 
-    box = _bounding_box(predicted | truth)
+    box = bounding_box(predicted | truth)
     first, second = (
         torch.from_numpy(np.pad(mask[box], 1))[None, None] for mask in (predicted, truth)
     )
@@ -59,7 +59,7 @@ def score_organ(
     }
 
 
-def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     axes = set(range(mask.ndim))
     filled = [np.flatnonzero(mask.any(tuple(axes - {axis}))) for axis in sorted(axes)]
     return tuple(slice(indices[0], indices[-1] + 1) for indices in filled)

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -37,8 +38,8 @@ def trained(tmp_path_factory):
                 masks["RECTUM"] = ids == 2
             folder = root / "data" / domain / "images" / f"case{number}"
             dicom.write_export(folder, image, masks, patient=f"MRN471{number}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(root / "cache"))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(root / "cache"))
         summary = domainbed.train(
             algorithm="UNet",
             data_dir=root / "data",
@@ -142,6 +143,19 @@ def test_an_ensemble_averages_by_organ_name_on_one_grid(trained):
     fine.organs = {"liver": 1, "bladder": 2}
     with pytest.raises(domainbed.UserError, match="need the same organs"):
         Ensemble([right, fine])
+
+
+@pytest.mark.parametrize("can_mirror", [True, False])
+def test_in_a_large_scan_the_second_opinion_covers_only_the_organs(trained, can_mirror):
+    small, _ = make_scan(np.random.default_rng(1))
+    image = sitk.ConstantPad(small, [90, 3, 0], [20, 70, 0])
+    model = stand_in(trained, lambda x: [0 * x + 0.95, x, -x], intensity_window=[-50, 50])
+    model.can_mirror = can_mirror
+    with patch.object(model, "probabilities", wraps=model.probabilities) as asked:
+        result = Ensemble([model]).segment(image)
+    whole, part = (call.args[0].size for call in asked.call_args_list)
+    assert part < whole / 5
+    assert result.confidence == pytest.approx([1, 1])
 
 
 def test_mirroring_never_crosses_sides(trained, capsys):

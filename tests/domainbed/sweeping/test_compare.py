@@ -16,9 +16,8 @@ from domainbed.sweeping.comparing import command, timing
 from domainbed.sweeping.comparing.methods import choose_methods, choose_recipe
 from domainbed.sweeping.comparing.planning import plan_comparison
 from tests.domainbed.reports.test_tables import Page
-from tests.domainbed.runs.test_frozen import save_backbone
 from tests.domainbed.sweeping.test_checks import run_here
-from tests.helpers import as_argv
+from tests.helpers import as_argv, save_backbone
 from tests.results import DOMAINS, write_result, write_segmentation
 
 ERM = [[0.70, 0.60, 0.50], [0.80, 0.70, 0.60], [0.75, 0.65, 0.55]]  # for each trial and domain
