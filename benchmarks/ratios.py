@@ -126,7 +126,8 @@ class Ratios:
         turns = 2 if "d_steps_per_g_step" in hparams else 1
         flags = {
             "dataset": "PACS",
-            "data_dir": self.inputs.photos(20),
+            # DomainBed's loader never returns if an in-split is smaller than a batch.
+            "data_dir": self.inputs.photos(max(20, 5 * batch + 4)),
             "algorithm": algorithm,
             "hparams": hparams,
             "checkpoint_freq": max(self.size.steps_per_sample, turns),
