@@ -118,9 +118,9 @@ def test_from_a_folder_of_images_to_the_final_model(flags, tree, capsys, monkeyp
         timing, "FeatureBill", lambda kind=timing.FeatureBill: bills.append(kind()) or bills[0]
     )
 
-    def counting(self, env, seed, draws, items):
+    def counting(self, env, view, items):
         computed.extend([] if isinstance(self, timing.PlaceholderFeatures) else items)
-        return compute(self, env, seed, draws, items)
+        return compute(self, env, view, items)
 
     monkeypatch.setattr(FeatureInputs, "_compute", counting)
     compare.main(as_argv(flags | {"test_envs": ["east", "west"], "translators": "colour"}))
