@@ -130,7 +130,7 @@ class ScanWaits(Waiting):
     def _structure_sets(self) -> Waits:
         run, hparams = self._new_folder(), {"patch_voxels": 40_000, "spacing": [4] * 3}
         hparams |= {"unet_levels": 3, "unet_width": 4, "lr": 0.01}
-        data = self._inputs.scans((128, 128, 128), 2)
+        data = self._inputs.scans((128, 128, 128), 5)  # so that one case validates
         self._time(
             "train", algorithm="UNet", data_dir=data, hparams=hparams, steps=100, output_dir=run
         )
